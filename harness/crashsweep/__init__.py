@@ -1,0 +1,1 @@
+"""Inject a fault at every point of a background job."""

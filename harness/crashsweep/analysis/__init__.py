@@ -1,0 +1,1 @@
+"""Pure functions: histories to points, and a history to findings."""

@@ -1,0 +1,1 @@
+"""Faults, trials, sweeps and exploration."""

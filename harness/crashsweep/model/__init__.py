@@ -1,0 +1,1 @@
+"""Frozen data: target, history, plan and result."""

@@ -1,0 +1,47 @@
+"""The names of faults and checks, as flags, target files and reports spell them."""
+
+DEFAULT_FAULTS = (
+    "kill",
+    "sigterm",
+    "timeout",
+    "disconnect",
+    "freeze",
+    "race",
+    "http-429",
+    "http-500",
+)
+EVERY_FAULT = (
+    *DEFAULT_FAULTS,
+    "sigterm-group",
+    "outage",
+    "restart",
+    "read-only",
+    "latency",
+    "http-400",
+    "always-500",
+    "always-kill",
+)
+# `all` leaves out `duplicate`: some apps mean a second enqueue as a second job.
+FAULTS = (*EVERY_FAULT, "duplicate")
+
+# What `[fault.NAME] duration` may change, with its default in seconds.
+DURATIONS = {
+    "timeout": 120.0,
+    "outage": 30.0,
+    "restart": 30.0,
+    "read-only": 30.0,
+    "latency": 0.2,
+    "http-429": 5.0,
+    "freeze": float("inf"),
+}
+
+WARNINGS = ("stranded-claim", "worker-exit", "retry-storm", "retried-permanent")
+CHECKS = (
+    "duplicate-effect",
+    "lost-effect",
+    "inconsistent-state",
+    "stalled-worker",
+    "slow-shutdown",
+    "unbounded-retry",
+    *WARNINGS,
+)

@@ -1,0 +1,149 @@
+"""What a sweep found. Reports are pure functions of this, and `--json` is this."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+When = Literal["before", "after"]
+Ending = Literal["complete", "undone", "refused", "escalated", "not-enqueued", "gave-up"]
+
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    message: str
+    fix: str | None = None
+    warning: bool = False
+    # The reason given by the `[[accept]]` entry that covers this finding.
+    accepted: str | None = None
+
+
+@dataclass(frozen=True)
+class Landing:
+    """A fault and where it landed. `process` is `worker`, `enqueue` or a sidecar's name."""
+
+    fault: str
+    when: When
+    process: str
+    point: str
+    operation: str
+    # What sets this trial apart from another of the same fault and point, such as `held`.
+    variant: str | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a trial's story."""
+
+    at: float
+    kind: Literal["operation", "fault", "process", "idle"]
+    process: str
+    text: str
+    service: str = ""
+    outcome: str = ""
+    # One of the few rows that explain the verdict: a claim, a provider call, a fault, an exit.
+    key: bool = False
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    id: str
+    target: str
+    case: str
+    verdict: Verdict
+    faults: tuple[Landing, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    real_s: float = 0
+    virtual_s: float = 0
+    endings: tuple[Ending, ...] = ()
+    # Why the verdict is inconclusive.
+    reason: str | None = None
+    # This trial was not run: it cannot differ from the one named, whose result it shares.
+    same_as: str | None = None
+    # (failures, runs), when replays of a failure disagreed.
+    flaky: tuple[int, int] | None = None
+    # The shell command that runs this trial again.
+    replay: str = ""
+    # The folder that holds the history and the logs.
+    saved: str | None = None
+    rows: tuple[Row, ...] = ()
+    # The last lines that each process printed.
+    logs: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PointSummary:
+    name: str
+    process: str
+    operation: str
+    whens: tuple[When, ...]
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """The clean run of one case of one target, and its points in job order."""
+
+    target: str
+    case: str
+    points: tuple[PointSummary, ...] = ()
+    effects: dict[str, int] = field(default_factory=dict)
+    state: dict[str, str] = field(default_factory=dict)
+    rows: tuple[Row, ...] = ()
+    # What a pass rests on, such as "state not checked".
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that decides the verdict and belongs to no trial."""
+
+    target: str
+    verdict: Literal["fail", "inconclusive"]
+    message: str
+
+
+@dataclass(frozen=True)
+class AcceptUse:
+    """How an `[[accept]]` entry fared, so that shards can tell together whether it is stale."""
+
+    target: str
+    entry: str
+    # Trials of the whole sweep that it matches; of those, how many ran here, and failed so.
+    matches: int
+    ran: int
+    occurred: int
+
+
+@dataclass(frozen=True)
+class Report:
+    clock: str
+    backend: str
+    network: str
+    cases: tuple[CaseResult, ...] = ()
+    trials: tuple[TrialResult, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    accepts: tuple[AcceptUse, ...] = ()
+    notes: tuple[str, ...] = ()
+    strict: bool = False
+    real_s: float = 0
+    # (I, N) of `--shard I/N`.
+    shard: tuple[int, int] | None = None
+    # A digest of the ids of the whole sweep's trials, which every shard must share.
+    plan: str = ""
+
+    @property
+    def stale(self) -> tuple[AcceptUse, ...]:
+        """Accepted failures that no longer occur, though every trial that they match has run."""
+        return tuple(use for use in self.accepts if use.ran == use.matches and not use.occurred)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {trial.verdict for trial in self.trials} | {p.verdict for p in self.problems}
+        if "fail" in verdicts or self.stale:
+            return "fail"
+        # A shard's share may be empty; the merged report is what must hold a trial.
+        if "inconclusive" in verdicts or not (self.trials or self.shard):
+            return "inconclusive"
+        return "pass"

@@ -1,0 +1,140 @@
+"""A target: what a `crashsweep.toml` says, settled into frozen data. Durations are seconds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Store = Literal["postgres", "redis"]
+Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
+Rows = list[list[Any]]
+
+DEFAULT_CASE = "default"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a request carries a value."""
+
+    place: Literal["header", "field"]
+    name: str
+
+
+IDEMPOTENCY_KEY = Source("header", "Idempotency-Key")
+
+
+@dataclass(frozen=True)
+class Route:
+    """One endpoint of the provider. Mail is the route `SMTP`, with an empty path."""
+
+    method: str
+    path: str
+    host: str | None = None
+    effect: bool = True
+    status: int | None = None
+    reply: Any = None
+    idempotency: Source | Literal["none", "natural"] = IDEMPOTENCY_KEY
+    key_ttl: float | None = None
+    replay_errors: bool = False
+    takes: float = 0
+    deadline: Source | None = None
+    lookup: str | None = None
+    undone_by: str | None = None
+    delivery: Delivery = "exactly-once"
+
+    @property
+    def name(self) -> str:
+        origin = f"https://{self.host}" if self.host else ""
+        return f"{self.method} {origin}{self.path}".strip()
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A whole provider: a preset, or the user's own fake as `module:attribute`."""
+
+    name: str
+    host: str | None = None
+    preset: str | None = None
+    app: str | None = None
+
+
+@dataclass(frozen=True)
+class Service:
+    name: Store
+    version: str | None = None
+    image: str | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Query:
+    """SQL for Postgres, or one command for Redis."""
+
+    store: Store
+    text: str
+
+
+@dataclass(frozen=True)
+class Expect:
+    """What the clean run itself must do, for each job."""
+
+    effects: Mapping[str, int] = field(default_factory=dict)
+    state: Mapping[str, Rows] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str = DEFAULT_CASE
+    refuse: Mapping[str, int] = field(default_factory=dict)
+    enqueue: tuple[str, ...] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    expect: Expect = field(default_factory=Expect)
+
+
+@dataclass(frozen=True)
+class Accept:
+    """A known failure. Points are globs."""
+
+    check: str
+    faults: tuple[str, ...]
+    points: tuple[str, ...]
+    reason: str
+    when: Literal["before", "after"] | None = None
+    case: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path
+    worker: tuple[str, ...]
+    enqueue: tuple[str, ...]
+    services: tuple[Service, ...]
+    setup: tuple[str, ...] | None = None
+    workers: int = 1
+    jobs: int = 1
+    grace: float = 30
+    horizon: float | None = None
+    escalated: Query | None = None
+    faults: tuple[str, ...] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    sidecars: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    state: Mapping[str, Query] = field(default_factory=dict)
+    invariants: Mapping[str, Query] = field(default_factory=dict)
+    routes: tuple[Route, ...] = ()
+    providers: tuple[Provider, ...] = ()
+    cases: tuple[Case, ...] = (Case(),)
+    durations: Mapping[str, float] = field(default_factory=dict)
+    accepts: tuple[Accept, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def case(self, name: str) -> Case:
+        return next(case for case in self.cases if case.name == name)
+
+
+def fill(text: str, names: Mapping[str, str]) -> str:
+    """Replace the known names in braces. Other braces stay."""
+    return re.sub(r"\{(\w+)\}", lambda found: names.get(found[1], found[0]), text)

@@ -1,0 +1,1 @@
+"""All I/O: servers, the network, the relay, processes and the clock."""
