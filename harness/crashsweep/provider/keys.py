@@ -1,0 +1,52 @@
+"""Idempotency keys: what a request offers, and what the provider remembers under it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from crashsweep.model.target import IDEMPOTENCY_KEY, Route, Source
+from crashsweep.provider.fields import as_text
+from crashsweep.provider.message import Request, Response
+
+
+@dataclass
+class Stored:
+    """A request that was let through, and its result once it has one."""
+
+    fingerprint: str
+    at: float
+    in_flight: bool = True
+    response: Response | None = None
+    effect: int | None = None
+    references: tuple[str, ...] = ()
+
+
+def value_at(source: Source, request: Request) -> str | None:
+    if source.place == "header":
+        return request.headers.get(source.name.lower()) or None
+    value = request.fields.get(source.name)
+    return None if value in (None, "") else as_text(value)
+
+
+def offered_key(route: Route, request: Request) -> str | None:
+    """The request's key, even one that the route ignores."""
+    own = value_at(route.idempotency, request) if isinstance(route.idempotency, Source) else None
+    return own or value_at(IDEMPOTENCY_KEY, request)
+
+
+def honoured_key(route: Route, request: Request, assumed: bool) -> str | None:
+    if not route.effect:
+        return None
+    if isinstance(route.idempotency, Source):
+        return value_at(route.idempotency, request)
+    return value_at(IDEMPOTENCY_KEY, request) if assumed and route.path else None
+
+
+def fingerprint(route: Route, request: Request) -> str:
+    """Equal for two attempts of one request, whatever their field order or multipart boundary."""
+    fields = dict(request.fields)
+    if route.deadline and route.deadline.place == "field":
+        # Each attempt states a deadline of its own.
+        fields.pop(route.deadline.name, None)
+    text = json.dumps([request.method, request.segments, fields], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,315 @@
+"""The ledger: decides what each request does, and keeps the record that a trial is judged by.
+
+A request meets these in order: an injected failure, its deadline, its key, a refusal, and then
+whatever speaks for its route: a user's fake, a lookup, a preset or the `reply` template.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from email.utils import formatdate
+from typing import Any, Literal
+
+from crashsweep.model.exchange import Call
+from crashsweep.model.secrets import mask
+from crashsweep.model.target import Target
+from crashsweep.provider import keys, replies, stripe
+from crashsweep.provider.fields import as_text, flatten
+from crashsweep.provider.keys import Stored
+from crashsweep.provider.message import Request, Response, host_name
+from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve, routes_of
+
+__all__ = ["Answer", "Attempt", "Failure", "Ledger", "routes_of"]
+
+Outcome = Literal["effect", "replayed", "read", "refused", "failed", "rejected"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error status. With `acts`, the request takes effect all the same."""
+
+    status: int
+    acts: bool = False
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A front sends `response` once `takes` seconds have passed, having called `release`."""
+
+    response: Response
+    call: Call
+    takes: float = 0
+    release: Callable[[], None] = lambda: None
+
+
+@dataclass
+class _Trial:
+    """Everything that `reset` forgets. A request that outlives its trial writes to the old one."""
+
+    refuse: dict[str, int]
+    accounts: dict[str | None, stripe.Account]
+    calls: list[Call] = field(default_factory=list)
+    effects: list["Attempt"] = field(default_factory=list)
+    keys: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
+    last_writes: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
+    next_failure: Failure | None = None
+    next_lasting_failure: Failure | None = None
+    lasting_failures: dict[str, Failure] = field(default_factory=dict)
+
+
+@dataclass
+class Attempt:
+    """A request on its way through the ledger."""
+
+    trial: _Trial
+    request: Request
+    match: Match
+    at: float
+    fingerprint: str
+    failure: Failure | None = None
+    key_expired: bool = False
+    stored: Stored | None = None
+    original: Response | None = None
+
+    @property
+    def host(self) -> str | None:
+        return host_name(self.match.route.host)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        values = self.match.parameters | self.request.fields
+        for name, value in self.match.parameters.items():
+            if as_text(values[name]) != value:
+                values[f"body.{name}"], values[name] = values[name], value
+        return values
+
+    @property
+    def resource(self) -> tuple[str | None, str]:
+        return self.host, "/".join(self.request.segments)
+
+    @property
+    def slot(self) -> tuple[str | None, str] | None:
+        """Stripe's keys span its account. Other routes may stand for a vendor each."""
+        key = keys.honoured_key(self.match.route, self.request, self.match.assumed)
+        scope = self.host if self.host in self.trial.accounts else self.match.route.name
+        return (scope, key) if key else None
+
+
+class Ledger:
+    """Thread-safe. `now` stamps calls and ages keys; `wall` is Unix time."""
+
+    def __init__(self, target: Target, now: Callable[[], float], wall: Callable[[], float]) -> None:
+        self._now, self._wall = now, wall
+        self._router = Router(target)
+        self._presets = [host_name(each.host) for each in providers_of(target) if each.preset]
+        self._lock = threading.RLock()
+        self.reset({})
+
+    def reset(self, refuse: Mapping[str, int]) -> None:
+        """Begin a trial. `refuse` maps routes to the status that each of their attempts gets."""
+        with self._lock:
+            self._trial = _Trial(
+                {resolve(name, self._router.routes).name: code for name, code in refuse.items()},
+                {host: stripe.Account(self._wall) for host in self._presets},
+            )
+            self.calls: list[Call] = self._trial.calls
+            self.undeclared_hosts: list[str] = []
+
+    def fail_next(self, failure: Failure) -> None:
+        with self._lock:
+            self._trial.next_failure = failure
+
+    def fail_always(self, failure: Failure) -> None:
+        """The next request's route fails like this for the rest of the trial."""
+        with self._lock:
+            self._trial.next_lasting_failure = failure
+
+    def receive(self, request: Request) -> Answer | Attempt:
+        """Answer a request, or return an `Attempt` for a user's fake to perform and `settle`."""
+        attempt = self._attempt(request)
+        with self._lock:
+            if answer := self._screen(attempt):
+                return answer
+            attempt.stored = Stored(attempt.fingerprint, attempt.at)
+            if slot := attempt.slot:
+                attempt.trial.keys[slot] = attempt.stored
+            if attempt.host in self._router.faked and request.method != MAIL:
+                return attempt
+            return self.settle(attempt, self._perform(attempt))
+
+    def settle(self, attempt: Attempt, response: Response) -> Answer:
+        with self._lock:
+            trial, route, stored = attempt.trial, attempt.match.route, attempt.stored
+            assert stored is not None
+            if not (route.effect and response.succeeded):
+                if slot := attempt.slot:
+                    trial.keys.pop(slot, None)
+                answer = self._record(attempt, self._outcome(attempt, response.status), response)
+                return replace(answer, takes=route.takes)
+
+            trial.effects.append(attempt)
+            trial.last_writes[attempt.resource] = stored
+            attempt.original = stored.response = response
+            stored.effect = len(trial.effects)
+            stored.references = replies.references_in(response, route, attempt.values)
+            answer = self._record(attempt, "effect", response, stored)
+            if route.replay_errors and attempt.failure and attempt.failure.status >= 500:
+                stored.response = self._failure(attempt, attempt.failure)
+            stored.in_flight = route.takes > 0
+            return replace(answer, takes=route.takes, release=lambda: self._release(stored))
+
+    def reject(self, request: Request, status: int, message: str) -> Answer:
+        """Record a request that a front could not take."""
+        with self._lock:
+            return self._reject(self._attempt(request), status, "bad_request", message)
+
+    def _attempt(self, request: Request) -> Attempt:
+        match = self._router.match(request)
+        fingerprint = keys.fingerprint(match.route, request)
+        return Attempt(self._trial, request, match, self._now(), fingerprint)
+
+    def _release(self, stored: Stored) -> None:
+        with self._lock:
+            stored.in_flight = False
+
+    def _screen(self, attempt: Attempt) -> Answer | None:
+        """The answer, if the request gets no further than the provider's door."""
+        trial, name, host = attempt.trial, attempt.match.route.name, attempt.request.host
+        failure, trial.next_failure = trial.next_failure, None
+        if trial.next_lasting_failure:
+            trial.lasting_failures[name] = trial.next_lasting_failure
+            trial.next_lasting_failure = None
+
+        if host and host not in self._router.hosts:
+            if host not in self.undeclared_hosts:
+                self.undeclared_hosts.append(host)
+            message = f"No [route] or [provider] of the target names {host}."
+            return self._reject(attempt, 403, "undeclared_host", message)
+
+        lasting = trial.lasting_failures.get(name)
+        refusal = Failure(trial.refuse[name]) if name in trial.refuse else None
+        if lasting and _is_permanent(lasting.status):
+            refusal, lasting = lasting, None
+        attempt.failure = failure or lasting
+        if attempt.failure and not attempt.failure.acts:
+            return self._record(attempt, "failed", self._failure(attempt, attempt.failure))
+        if answer := self._check_deadline(attempt) or self._check_repeat(attempt):
+            return answer
+        if refusal:
+            return self._record(attempt, "refused", self._failure(attempt, refusal))
+        return None
+
+    def _check_deadline(self, attempt: Attempt) -> Answer | None:
+        source = attempt.match.route.deadline
+        if not source or not (stated := keys.value_at(source, attempt.request)):
+            return None
+        try:
+            late = self._wall() > float(stated)
+        except ValueError:
+            return self._reject(attempt, 400, "bad_deadline", f"{source.name} is not a Unix time.")
+        if late:
+            return self._reject(attempt, 408, "deadline_passed", f"{source.name} has passed.")
+        return None
+
+    def _check_repeat(self, attempt: Attempt) -> Answer | None:
+        route, slot = attempt.match.route, attempt.slot
+        stored = attempt.trial.keys.get(slot) if slot else None
+        if stored and stored.in_flight:
+            message = "A request with this idempotency key is still in progress."
+            return self._reject(attempt, 409, "idempotency_key_in_use", message)
+        if stored and route.key_ttl is not None and attempt.at - stored.at >= route.key_ttl:
+            attempt.key_expired, stored = True, None
+        if stored and stored.fingerprint != attempt.fingerprint:
+            message = "This idempotency key was first used with other parameters."
+            return self._reject(attempt, 400, "idempotency_error", message)
+        if not stored and route.idempotency == "natural":
+            stored = attempt.trial.last_writes.get(attempt.resource)
+        if stored and stored.response and stored.fingerprint == attempt.fingerprint:
+            replay = stored.response.with_header("Idempotent-Replayed", "true")
+            return self._record(attempt, "replayed", replay, stored)
+        return None
+
+    def _perform(self, attempt: Attempt) -> Response:
+        trial, match = attempt.trial, attempt.match
+        if match.finds:
+            return self._look_up(attempt)
+        effect = len(trial.effects) + match.route.effect
+        account = trial.accounts.get(attempt.host)
+        if account and (response := account.answer(match.route, attempt.request, effect)):
+            return response
+        return replies.reply_to(match.route, attempt.values, effect)
+
+    def _look_up(self, attempt: Attempt) -> Response:
+        wanted = attempt.match.parameters
+        for made in attempt.trial.effects:
+            if made.match.route.name != attempt.match.finds or not made.original:
+                continue
+            sides = made.values, flatten(made.original.content)
+            if all(
+                any(name in side and as_text(side[name]) == value for side in sides)
+                for name, value in wanted.items()
+            ):
+                return replace(made.original, status=200)
+        return self._error(attempt, 404, "not_found", "No such effect.")
+
+    def _outcome(self, attempt: Attempt, status: int) -> Outcome:
+        """For a request that was performed and had no effect."""
+        if status == 429 or status >= 500:
+            return "failed"
+        if not attempt.match.route.effect:
+            return "read"
+        # A preset's errors are about the request. A fake's are its way of saying no.
+        faked = attempt.host in self._router.faked
+        return "refused" if faked and _is_permanent(status) else "rejected"
+
+    def _error(self, attempt: Attempt, status: int, code: str, message: str) -> Response:
+        shape = stripe.error if attempt.host in attempt.trial.accounts else replies.error
+        return shape(status, code, message)
+
+    def _failure(self, attempt: Attempt, failure: Failure) -> Response:
+        phrase = replies.phrase(failure.status)
+        response = self._error(attempt, failure.status, phrase.lower().replace(" ", "_"), phrase)
+        if failure.retry_after is None:
+            return response
+        return response.with_header("Retry-After", str(math.ceil(failure.retry_after)))
+
+    def _reject(self, attempt: Attempt, status: int, code: str, message: str) -> Answer:
+        return self._record(attempt, "rejected", self._error(attempt, status, code, message))
+
+    def _record(
+        self, attempt: Attempt, outcome: Outcome, response: Response, stored: Stored | None = None
+    ) -> Answer:
+        request, route, calls = attempt.request, attempt.match.route, attempt.trial.calls
+        if attempt.failure:
+            response = self._failure(attempt, attempt.failure)
+            outcome = "failed" if outcome == "read" else outcome
+        status, pause = response.status, response.header("Retry-After") or ""
+        if request.method == MAIL:
+            refused = outcome == "refused" and not attempt.failure
+            status = 250 if response.succeeded else 550 if refused or _is_permanent(status) else 451
+            pause = ""
+        call = Call(
+            number=len(calls) + 1,
+            at=attempt.at,
+            route=route.name,
+            path=mask(request.path),
+            status=status,
+            outcome=outcome,
+            fields=replies.kept_fields(attempt.values),
+            key=keys.offered_key(route, request),
+            key_expired=attempt.key_expired,
+            effect=stored.effect if stored else None,
+            references=stored.references if stored else (),
+            retry_after=float(pause) if pause.isdecimal() else None,
+            assumed=attempt.match.assumed,
+            reply=replies.kept_reply(response),
+        )
+        calls.append(call)
+        response = response.with_header("Date", formatdate(self._wall(), usegmt=True))
+        return Answer(response.with_header("Request-Id", f"req_{call.number}"), call)
+
+
+def _is_permanent(status: int) -> bool:
+    return 400 <= status < 500 and status not in (408, 409, 429)
