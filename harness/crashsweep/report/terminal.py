@@ -1,0 +1,200 @@
+"""Results as text for a terminal. No function here ends its text with a line break."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from crashsweep.model.durations import spell
+from crashsweep.model.result import CaseResult, Finding, Report, Row, TrialResult
+from crashsweep.report import summary
+from crashsweep.report.story import story
+from crashsweep.report.text import clip, count, visible, visible_lines
+from crashsweep.report.windows import Status, Window, status_of, windows
+
+_RED, _GREEN, _YELLOW, _CYAN, _BOLD, _DIM = "1;31", "1;32", "1;33", "36", "1", "2"
+_COLORS = {
+    "fail": _RED,
+    "failed": _RED,
+    "stale accept": _RED,
+    "pass": _GREEN,
+    "inconclusive": _YELLOW,
+    "warning": _YELLOW,
+    "accepted": _CYAN,
+}
+_LISTED = 5
+_LOG_LINES = 20
+
+
+@dataclass(frozen=True)
+class _Pen:
+    """Every line goes through here, so that users' text cannot reach the terminal as it is."""
+
+    color: bool
+
+    def paint(self, text: str, code: str | None) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if self.color and code else text
+
+    def heading(self, word: str, text: str) -> str:
+        first, *rest = visible_lines(text)
+        start = f"{self.paint(word.upper(), _COLORS.get(word, _BOLD))} {first}"
+        return "\n".join([start, *(f"  {line}".rstrip() for line in rest)])
+
+    def field(self, name: str, *lines: str) -> list[str]:
+        label = self.paint(f"{name:<7}", _DIM)
+        return [
+            f"  {' ' * 7 if index else label} {visible(line)}".rstrip()
+            for index, line in enumerate(lines)
+        ]
+
+    def fields(self, pairs: Iterable[tuple[str, str]]) -> list[str]:
+        return [line for name, text in pairs for line in self.field(name, *visible_lines(text))]
+
+    def rows(self, rows: Sequence[Row], full: bool) -> list[str]:
+        return ["  " + self.paint(line, _row_color(row)) for row, line in story(rows, full=full)]
+
+
+def _row_color(row: Row | None) -> str | None:
+    if row is None or row.kind == "idle":
+        return _DIM
+    return _RED if row.kind == "fault" else None
+
+
+def _join(blocks: Iterable[list[str]]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def render(report: Report, *, color: bool = False, verbose: bool = False) -> str:
+    """`verbose` shows every row, and treats warnings and accepted findings as fully as failures."""
+    return _join(_blocks(report, _Pen(color), verbose))
+
+
+def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
+    for case in report.cases:
+        heading = pen.heading("clean run", visible(summary.title(case.target, case.case)))
+        yield [heading, *pen.fields(summary.clean_run(case))]
+        if verbose:
+            yield pen.rows(case.rows, full=True)
+    with_target = summary.many_targets(report)
+    for window in windows(report):
+        yield from _window(window, pen, with_target, verbose)
+    for trial in summary.unexplained(report):
+        yield from _trial(trial, pen, verbose)
+    for reason, trials in summary.inconclusive(report).items():
+        names = [f"{trial.target}: {trial.id}" if with_target else trial.id for trial in trials]
+        if not verbose and len(names) > _LISTED + 1:
+            names[_LISTED:] = [f"and {len(names) - _LISTED:,} more"]
+        yield [
+            pen.heading("inconclusive", reason),
+            *pen.field("trial" if len(trials) == 1 else "trials", *names),
+            *_replay(trials[0], pen),
+        ]
+    for problem in report.problems:
+        where = f"{visible(problem.target)}: " if problem.target else ""
+        word = "failed" if problem.verdict == "fail" else "inconclusive"
+        yield [pen.heading(word, where + problem.message)]
+    for use in report.stale:
+        heading = pen.heading("stale accept", f"{visible(use.target)}: {summary.stale(use)}")
+        yield [heading, *pen.fields([("entry", use.entry)])]
+    yield [pen.heading("note", note) for note in report.notes]
+    yield [
+        pen.heading(report.verdict, summary.headline(report)),
+        *pen.fields(summary.facts(report)),
+    ]
+
+
+def render_window(window: Window, *, color: bool = False) -> str:
+    return _join(_window(window, _Pen(color), with_target=False, verbose=False))
+
+
+def _window(window: Window, pen: _Pen, with_target: bool, verbose: bool) -> Iterator[list[str]]:
+    finding, brief = window.finding, window.status != "failed" and not verbose
+    head = [
+        _finding(finding, window.status, pen),
+        *pen.field("window" if window.places else "trial", *summary.extent(window)),
+        *pen.fields(summary.context(window, with_target)),
+        *(f"  {visible(line)}" for line in summary.flakiness(window)),
+    ]
+    if finding.accepted is not None:
+        head += pen.fields([("reason", finding.accepted)])
+    advice = [*_fix(finding, pen), *_replay(window.trial, pen)]
+    if brief:
+        yield head if window.status == "accepted" else head + advice
+        return
+    if window.story is not window.trial:
+        head += pen.field("same as", window.story.id)
+    yield head
+    yield pen.rows(window.story.rows, full=verbose)
+    if window.status != "accepted" and window.entries:
+        advice += pen.field("accept", *window.accept.split("\n"))
+    yield advice
+
+
+def _finding(finding: Finding, status: Status, pen: _Pen) -> str:
+    return pen.heading(status, f"{visible(finding.check)}: {finding.message}")
+
+
+def _fix(finding: Finding, pen: _Pen) -> list[str]:
+    return pen.fields([("fix", finding.fix)]) if finding.fix else []
+
+
+def _replay(trial: TrialResult, pen: _Pen) -> list[str]:
+    return pen.field("replay", trial.replay) if trial.replay else []
+
+
+def render_trial(trial: TrialResult, *, color: bool = False, full: bool = True) -> str:
+    """With `full`, every row, and the logs of a trial that did not pass. Otherwise, key rows."""
+    return _join(_trial(trial, _Pen(color), full))
+
+
+def _trial(trial: TrialResult, pen: _Pen, full: bool) -> Iterator[list[str]]:
+    about = {
+        "reason": trial.reason,
+        "same as": trial.same_as,
+        "ending": ", ".join(trial.endings),
+        "time": "" if trial.same_as else f"{spell(trial.virtual_s)}, in {spell(trial.real_s)} real",
+    }
+    yield [
+        pen.heading(trial.verdict, visible(trial.id)),
+        *pen.fields((name, value) for name, value in about.items() if value),
+        *([f"  {summary.flaky(trial)}"] if trial.flaky else []),
+    ]
+    yield pen.rows(trial.rows, full)
+    if full and trial.verdict != "pass":
+        for process, log in trial.logs.items():
+            if log.strip():
+                lines = [f"  | {line}".rstrip() for line in visible_lines(log)[-_LOG_LINES:]]
+                yield [*pen.field("log", process), *lines]
+    # A trial does not know of `--strict`, but one that failed on warnings alone must have had it.
+    strict = trial.verdict == "fail" and all(
+        status_of(finding, strict=False) != "failed" for finding in trial.findings
+    )
+    for finding in trial.findings:
+        heading = _finding(finding, status_of(finding, strict), pen)
+        if finding.accepted is None:
+            yield [heading, *_fix(finding, pen)]
+        else:
+            yield [heading, *pen.fields([("reason", finding.accepted)])]
+    yield [*(pen.field("saved", trial.saved) if trial.saved else []), *_replay(trial, pen)]
+
+
+def render_points(cases: Iterable[CaseResult]) -> str:
+    return _join(_points(case) for case in cases)
+
+
+def _points(case: CaseResult) -> list[str]:
+    lines = [
+        f"{visible(summary.title(case.target, case.case))}: {count(len(case.points), 'point')}"
+    ]
+    table = [(visible(p.process), ", ".join(p.whens), visible(p.name)) for p in case.points]
+    widths = [min(max(map(len, column)), 56) for column in zip(*table, strict=True)]
+    for cells, point in zip(table, case.points, strict=True):
+        start = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+        operation = clip(visible(" ".join(point.operation.split())), 80)
+        lines.append(f"  {start}  {'' if point.name.endswith(operation) else operation}".rstrip())
+    return lines
+
+
+def progress_line(trial: TrialResult, done: int, total: int) -> str:
+    checks = ", ".join(dict.fromkeys(finding.check for finding in trial.findings))
+    place = f"[{done:>{len(str(total))}}/{total}]"
+    line = f"{place} {summary.outcome(trial):<12} {trial.id}"
+    return visible(f"{line}: {checks}" if checks else line)

@@ -1,0 +1,144 @@
+"""Adjacent positions with the same finding, as one thing to read."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from crashsweep.model.result import Finding, Report, TrialResult
+from crashsweep.report.accept import Entry, Group, Position, by_side
+from crashsweep.report.grid import Grid, Origins, Place, grids, label
+
+Status = Literal["failed", "warning", "accepted"]
+_STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+_Key = tuple[str, str, bool, str | None]
+_Run = list[TrialResult]
+
+
+@dataclass(frozen=True)
+class Window:
+    target: str
+    case: str
+    status: Status
+    finding: Finding
+    # Each with its variant, such as `sigterm (held)`.
+    faults: tuple[str, ...]
+    # In job order. Empty for a trial of several faults, which only its id describes.
+    places: tuple[Place, ...]
+    trials: tuple[TrialResult, ...]
+    # The trial to replay, and the one whose rows to show: the same, unless it shares a result.
+    trial: TrialResult
+    story: TrialResult
+    entries: tuple[Entry, ...]
+
+    @property
+    def accept(self) -> str:
+        """TOML for the target file."""
+        return "\n\n".join(entry.toml for entry in self.entries)
+
+
+def status_of(finding: Finding, strict: bool) -> Status:
+    if finding.accepted is not None:
+        return "accepted"
+    return "warning" if finding.warning and not strict else "failed"
+
+
+def windows(report: Report) -> list[Window]:
+    """Failures, then warnings, then accepted findings; each by case and in job order."""
+    origins = Origins(report.trials)
+    found = [
+        _window(grid, key, trials, origins, report.strict)
+        for grid in grids(report)
+        for key, trials in _groups(grid)
+    ]
+    return sorted(found, key=lambda window: _STATUSES.index(window.status))
+
+
+def _key(finding: Finding) -> _Key:
+    return finding.check, _NUMBER.sub("0", finding.message), finding.warning, finding.accepted
+
+
+def _keys(trial: TrialResult) -> list[_Key]:
+    return list(dict.fromkeys(map(_key, trial.findings)))
+
+
+def _place(trial: TrialResult) -> Place:
+    return Place.of(trial.faults[0])
+
+
+def _groups(grid: Grid) -> Iterator[tuple[_Key, _Run]]:
+    merged: dict[tuple[Place, Place, _Key], _Run] = {}
+    for column in grid.columns.values():
+        for line in _lines(grid, column):
+            for key, run in _runs(line):
+                merged.setdefault((_place(run[0]), _place(run[-1]), key), []).extend(run)
+    for ends in sorted(merged, key=lambda ends: grid.order.get(ends[0], len(grid.order))):
+        yield ends[2], merged[ends]
+    for trial in grid.others:
+        yield from ((key, [trial]) for key in _keys(trial))
+
+
+def _lines(grid: Grid, column: dict[Place, _Run]) -> Iterator[list[_Run]]:
+    """Each process's cells in job order. A place that is not a point has no neighbours."""
+    by_process: dict[str, list[_Run]] = {}
+    for place in grid.order:
+        if place in column:
+            by_process.setdefault(place.process, []).append(column[place])
+    yield from by_process.values()
+    yield from ([cell] for place, cell in column.items() if place not in grid.order)
+
+
+def _runs(line: list[_Run]) -> Iterator[tuple[_Key, _Run]]:
+    running: dict[_Key, _Run] = {}
+    for cell in line:
+        here: dict[_Key, _Run] = {}
+        for trial in cell:
+            for key in _keys(trial):
+                here.setdefault(key, []).append(trial)
+        for key in [key for key in running if key not in here]:
+            yield key, running.pop(key)
+        for key, trials in here.items():
+            running.setdefault(key, []).extend(trials)
+    yield from running.items()
+
+
+def _window(grid: Grid, key: _Key, trials: _Run, origins: Origins, strict: bool) -> Window:
+    trial = min(trials, key=lambda trial: (trial.same_as is not None, trial.flaky is not None))
+    finding = next(finding for finding in trial.findings if _key(finding) == key)
+    places = {_place(trial) for trial in trials if len(trial.faults) == 1}
+    return Window(
+        target=trial.target,
+        case=trial.case,
+        status=status_of(finding, strict),
+        finding=finding,
+        faults=tuple(dict.fromkeys(label(fault) for each in trials for fault in each.faults)),
+        places=tuple(sorted(places, key=lambda place: grid.order.get(place, 0))),
+        trials=tuple(trials),
+        trial=trial,
+        story=origins.of(trial),
+        entries=tuple(_entries(grid, finding.check, trials)),
+    )
+
+
+def _entries(grid: Grid, check: str, trials: _Run) -> Iterator[Entry]:
+    landings = [landing for trial in trials for landing in trial.faults]
+    processes = {landing.process for landing in landings}
+    whens = {point.name: point.whens for point in grid.case.points if point.process in processes}
+    faults: dict[Group, list[str]] = {}
+    if len(trials[0].faults) > 1:
+        sides = {landing.when for landing in landings}
+        points = tuple(dict.fromkeys(landing.point for landing in landings))
+        faults[sides.pop() if len(sides) == 1 else None, points] = [f.fault for f in landings]
+    else:
+        positions: dict[str, list[Position]] = {}
+        for landing in sorted(landings, key=lambda landing: grid.order.get(Place.of(landing), 0)):
+            positions.setdefault(landing.fault, []).append((landing.when, landing.point))
+        for fault in dict.fromkeys(landing.fault for landing in landings):
+            for group in by_side(positions[fault], whens):
+                faults.setdefault(group, []).append(fault)
+    for (when, points), names in faults.items():
+        also = {point.process for point in grid.case.points if point.name in points} - processes
+        unique = tuple(dict.fromkeys(names))
+        yield Entry(check, unique, points, when, grid.case.case, tuple(sorted(also)))
