@@ -40,10 +40,13 @@ class Handler:
     async def stop(self) -> None: ...
 
     async def answer(self, request: Request) -> Response:
-        # Not the loop's executor: the interpreter waits at exit for a thread of that which hangs.
-        called: Future[Any] = Future()
-        threading.Thread(target=self._call, args=(request, called), daemon=True).start()
-        result = await asyncio.wrap_future(called)
+        if inspect.iscoroutinefunction(self._function):
+            result = self._function(request)
+        else:
+            # In the loop's executor, a handler that hangs would keep the process from exiting.
+            called: Future[Any] = Future()
+            threading.Thread(target=self._call, args=(request, called), daemon=True).start()
+            result = await asyncio.wrap_future(called)
         if inspect.isawaitable(result):
             result = await result
         if not isinstance(result, tuple):

@@ -88,7 +88,7 @@ def _parts(body: bytes, boundary: bytes) -> Iterator[tuple[str, str]]:
 def _parse_mail(body: bytes) -> dict[str, str]:
     mail = BytesParser(policy=policy.default).parsebytes(body)
     part = mail.get_body(("plain", "html"))
-    text = part.get_content() if part else ""
+    text = part.get_content() if part is not None else ""
     return {"subject": str(mail.get("subject", "")), "body": text.replace("\r\n", "\n").strip()}
 
 

@@ -15,7 +15,7 @@ from crashsweep.model.exchange import Call
 from crashsweep.model.secrets import mask
 from crashsweep.model.target import Target
 from crashsweep.provider import keys, replies, stripe
-from crashsweep.provider.fields import as_text, flatten
+from crashsweep.provider.fields import as_text
 from crashsweep.provider.keys import Stored
 from crashsweep.provider.message import Request, Response, host_name
 from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve, routes_of
@@ -51,7 +51,9 @@ class _Trial:
     refuse: dict[str, int]
     accounts: dict[str | None, stripe.Account]
     calls: list[Call] = field(default_factory=list)
-    effects: list["Attempt"] = field(default_factory=list)
+    effects: int = 0
+    # What a lookup searches: each effect's route, the fields of its request and reply, its reply.
+    findable: list[tuple[str, set[tuple[str, str]], Response]] = field(default_factory=list)
     keys: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
     last_writes: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
     next_failure: Failure | None = None
@@ -71,7 +73,6 @@ class Attempt:
     failure: Failure | None = None
     key_expired: bool = False
     stored: Stored | None = None
-    original: Response | None = None
 
     @property
     def host(self) -> str | None:
@@ -149,10 +150,12 @@ class Ledger:
                 answer = self._record(attempt, self._outcome(attempt, response.status), response)
                 return replace(answer, takes=route.takes)
 
-            trial.effects.append(attempt)
+            trial.effects += 1
             trial.last_writes[attempt.resource] = stored
-            attempt.original = stored.response = response
-            stored.effect = len(trial.effects)
+            if route.lookup:
+                fields = replies.searchable(attempt.values, response)
+                trial.findable.append((route.name, fields, response))
+            stored.response, stored.effect = response, trial.effects
             stored.references = replies.references_in(response, route, attempt.values)
             answer = self._record(attempt, "effect", response, stored)
             if route.replay_errors and attempt.failure and attempt.failure.status >= 500:
@@ -235,23 +238,16 @@ class Ledger:
         trial, match = attempt.trial, attempt.match
         if match.finds:
             return self._look_up(attempt)
-        effect = len(trial.effects) + match.route.effect
+        effect = trial.effects + match.route.effect
         account = trial.accounts.get(attempt.host)
         if account and (response := account.answer(match.route, attempt.request, effect)):
             return response
         return replies.reply_to(match.route, attempt.values, effect)
 
     def _look_up(self, attempt: Attempt) -> Response:
-        wanted = attempt.match.parameters
-        for made in attempt.trial.effects:
-            if made.match.route.name != attempt.match.finds or not made.original:
-                continue
-            sides = made.values, flatten(made.original.content)
-            if all(
-                any(name in side and as_text(side[name]) == value for side in sides)
-                for name, value in wanted.items()
-            ):
-                return replace(made.original, status=200)
+        for route, fields, response in attempt.trial.findable:
+            if route == attempt.match.finds and attempt.match.parameters.items() <= fields:
+                return replace(response, status=200)
         return self._error(attempt, 404, "not_found", "No such effect.")
 
     def _outcome(self, attempt: Attempt, status: int) -> Outcome:
@@ -260,9 +256,9 @@ class Ledger:
             return "failed"
         if not attempt.match.route.effect:
             return "read"
-        # A preset's errors are about the request. A fake's are its way of saying no.
-        faked = attempt.host in self._router.faked
-        return "refused" if faked and _is_permanent(status) else "rejected"
+        # A preset's errors are about the request. Anyone else's are a way of saying no.
+        preset = attempt.host in attempt.trial.accounts
+        return "refused" if _is_permanent(status) and not preset else "rejected"
 
     def _error(self, attempt: Attempt, status: int, code: str, message: str) -> Response:
         shape = stripe.error if attempt.host in attempt.trial.accounts else replies.error

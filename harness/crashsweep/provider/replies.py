@@ -54,6 +54,11 @@ def references_in(response: Response, route: Route, values: Mapping[str, Any]) -
     return tuple(dict.fromkeys(found))[:MAX_FIELDS]
 
 
+def searchable(values: Mapping[str, Any], response: Response) -> set[tuple[str, str]]:
+    pairs = (*values.items(), *flatten(response.content).items())
+    return {(name, as_text(value)[:MAX_VALUE]) for name, value in pairs}
+
+
 def error(status: int, code: str, message: str) -> Response:
     return Response.of(status, {"error": {"code": code, "message": message}})
 
@@ -67,7 +72,7 @@ def phrase(status: int) -> str:
 
 def kept_fields(values: Mapping[str, Any]) -> dict[str, str]:
     return {
-        name[:MAX_VALUE]: as_text(_kept(value, name))
+        _storable(name): as_text(_kept(value, name))
         for name, value in islice(values.items(), MAX_FIELDS)
     }
 
@@ -85,7 +90,12 @@ def _kept(value: Any, name: str = "") -> Any:
         return [_kept(item, name) for item in value]
     if name and is_secret(name):
         return HIDDEN
-    return mask(value[:MAX_VALUE]) if isinstance(value, str) else value
+    return mask(_storable(value)) if isinstance(value, str) else value
+
+
+def _storable(text: str) -> str:
+    # JSON can spell half a surrogate pair, which no UTF-8 file can hold.
+    return text[:MAX_VALUE].encode(errors="replace").decode()
 
 
 def _noun(route: Route) -> str:

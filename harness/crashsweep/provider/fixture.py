@@ -1,0 +1,18 @@
+"""The `provider` fixture. Importing this module costs a pytest run next to nothing."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from crashsweep.provider.inprocess import InProcessProvider
+
+
+@pytest.fixture
+def provider() -> Iterator["InProcessProvider"]:
+    """A fake provider that answers every httpx request of this test, with a ledger of effects."""
+    from crashsweep.provider.inprocess import InProcessProvider
+
+    with InProcessProvider() as mounted:
+        yield mounted

@@ -1,0 +1,269 @@
+"""The same ledger, mounted on httpx with respx: sweeps over one function, with no servers."""
+
+import asyncio
+import inspect
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.exchange import Call
+from crashsweep.model.load import load_target
+from crashsweep.model.load_routes import read_providers, read_routes
+from crashsweep.model.table import Table
+from crashsweep.model.target import Target
+from crashsweep.provider.background import Background
+from crashsweep.provider.fakes import Fakes
+from crashsweep.provider.ledger import Attempt, Failure, Ledger, routes_of
+from crashsweep.provider.message import Request
+from crashsweep.provider.routes import hosts_of, resolve
+from crashsweep.provider.verdicts import FunctionSweep, FunctionTrial, doubts_about, findings_of
+
+try:
+    import httpx
+    import respx
+except ImportError as missing:
+    raise CannotRun(
+        "the in-process provider needs respx: pip install 'pytest-crashsweep[respx]'"
+    ) from missing
+
+__all__ = ["InProcessProvider"]
+
+
+@dataclass(frozen=True)
+class _Fault:
+    """The provider answers with `failure`, or the client gets `error` in place of an answer."""
+
+    name: str
+    when: str
+    failure: Failure | None = None
+    error: type[httpx.TransportError] | None = None
+
+
+_FAULTS = (
+    _Fault("timeout", "before", error=httpx.ReadTimeout),
+    _Fault("timeout", "after", error=httpx.ReadTimeout),
+    _Fault("disconnect", "before", error=httpx.RemoteProtocolError),
+    _Fault("disconnect", "after", error=httpx.RemoteProtocolError),
+    # The clock is real here, so a client that honours Retry-After is not kept waiting.
+    _Fault("http-429", "before", Failure(429, retry_after=0)),
+    _Fault("http-500", "before", Failure(500)),
+    _Fault("http-500", "after", Failure(500, acts=True)),
+)
+
+
+class InProcessProvider:
+    """Answers every httpx request, sync or async, while it is entered as a context manager.
+
+    A host that no route names is treated as PROVIDER_URL is. Each change of routes empties the
+    ledger.
+    """
+
+    url = "http://localhost"
+
+    def __init__(self, target: str | os.PathLike[str] | None = None) -> None:
+        self._target = Target(Path.cwd() / "crashsweep.toml", (), (), ())
+        self._background: Background | None = None
+        self._fakes: Fakes | None = None
+        self._armed: tuple[int, _Fault] | None = None
+        self._mounted = False
+        self._mock = respx.mock(assert_all_called=False)
+        self._mock.route().mock(side_effect=self._answer)
+        self._configure(load_target(Path(target)) if target else self._target)
+
+    def __enter__(self) -> Self:
+        self._mock.start()
+        self._mounted = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._mounted = False
+        self._mock.stop()
+        self._stop_fakes()
+
+    def load(self, target: str | os.PathLike[str]) -> Self:
+        """Take the routes and providers of a target file, in place of any others."""
+        return self._configure(load_target(Path(target)))
+
+    def route(self, name: str, **settings: Any) -> Self:
+        """Declare a route, with the keys and values of a target file's `[route]`."""
+        [route] = read_routes(Table(Path("route()"), {name: settings}))
+        others = (each for each in self._target.routes if each.name != route.name)
+        return self._configure(replace(self._target, routes=(*others, route)))
+
+    def provider(self, name: str, **settings: Any) -> Self:
+        """Declare a preset or a fake, with the keys and values of a target file's `[provider]`."""
+        [provider] = read_providers(Table(Path("provider()"), {name: settings}))
+        others = (each for each in self._target.providers if each.name != name)
+        return self._configure(replace(self._target, providers=(*others, provider)))
+
+    @property
+    def calls(self) -> list[Call]:
+        return self._ledger.calls
+
+    @property
+    def errors(self) -> list[str]:
+        """What users' fakes raised."""
+        return self._fakes.errors if self._fakes else []
+
+    def effects(self, route: str | None = None) -> list[Call]:
+        """The calls that took effect, on one route or on all."""
+        name = route and resolve(route, self._routes).name
+        return [c for c in self.calls if c.outcome == "effect" and name in (None, c.route)]
+
+    def sweep(
+        self,
+        function: Callable[[], object],
+        *,
+        attempts: int = 5,
+        reset: Callable[[], object] = lambda: None,
+        escalated: Callable[[], object] = lambda: False,
+    ) -> FunctionSweep:
+        """Run one job under each fault at each of its requests, and again whenever it raises.
+
+        `reset` restores the job's own state before each trial. `escalated` says whether the job
+        was handed to a person, which is a right ending.
+        """
+        steps = self._steps(attempts, reset, escalated)
+        # One loop for the whole sweep, since an async client is bound to the loop that first uses
+        # it. The runner starts it only if the function proves to be async.
+        runner = asyncio.Runner()
+        try:
+            step = next(steps)
+            while step is None:
+                step = steps.send(_call(function, runner))
+        finally:
+            runner.close()
+        return step
+
+    async def asweep(
+        self,
+        function: Callable[[], Awaitable[object]],
+        *,
+        attempts: int = 5,
+        reset: Callable[[], object] = lambda: None,
+        escalated: Callable[[], object] = lambda: False,
+    ) -> FunctionSweep:
+        """`sweep`, for a test that is already in an event loop."""
+        steps = self._steps(attempts, reset, escalated)
+        step = next(steps)
+        while step is None:
+            step = steps.send(await _call_async(function))
+        return step
+
+    def _steps(
+        self, attempts: int, reset: Callable[[], object], escalated: Callable[[], object]
+    ) -> Generator[FunctionSweep | None, Exception | None, None]:
+        """Yields None to have the function called and be sent what it raised; last, the result."""
+        if not self._mounted:
+            raise UsageError("the provider is not mounted; use `with InProcessProvider() as p:`")
+        if attempts < 1:
+            raise UsageError(f"attempts is {attempts}; it must be at least 1")
+        if any(map(inspect.iscoroutinefunction, (reset, escalated))):
+            raise UsageError("reset and escalated must be plain functions, not async ones")
+        doubts: list[str] = []
+
+        def run(
+            name: str, armed: tuple[int, _Fault] | None = None
+        ) -> Generator[None, Exception | None, FunctionTrial]:
+            self._configure(self._target)
+            reset()
+            self._armed = armed
+            made, error = 1, (yield)
+            while error and armed and made < attempts:
+                made, error = made + 1, (yield)
+            if self._armed:
+                doubts.append(f"{name} never fired: the function did not make that request")
+            self._armed = None
+            doubts.extend(self.errors)
+            return FunctionTrial(name, tuple(self.calls), made, error, bool(escalated()))
+
+        clean = yield from run("clean run")
+        again = yield from run("second clean run")
+        doubts += doubts_about(clean, again)
+        trials = []
+        for number, point in enumerate([] if doubts else _points(clean.calls), start=1):
+            for fault in _FAULTS:
+                trial = yield from run(f"{fault.name} {fault.when} {point}", (number, fault))
+                findings = tuple(findings_of(trial, clean, self._routes))
+                trials.append(replace(trial, findings=findings))
+        yield FunctionSweep(clean, tuple(trials), tuple(dict.fromkeys(doubts)))
+
+    def _configure(self, target: Target) -> Self:
+        self._stop_fakes()
+        self._target, self._routes, self._hosts = target, routes_of(target), hosts_of(target)
+        self._ledger = Ledger(target, time.monotonic, time.time)
+        self._armed, self._requests = None, 0
+        if any(provider.app for provider in target.providers):
+            # A fake needs a loop, and a sync client that waits for it may be inside the test's.
+            self._fakes, self._background = Fakes(target), Background()
+            self._background.submit(self._fakes.start()).result()
+        return self
+
+    def _stop_fakes(self) -> None:
+        if self._fakes and self._background:
+            self._background.submit(self._fakes.stop()).result()
+            self._background.stop()
+        self._fakes = self._background = None
+
+    def _answer(self, sent: httpx.Request) -> httpx.Response:
+        self._requests += 1
+        fault = None
+        if self._armed and self._armed[0] == self._requests:
+            fault, self._armed = self._armed[1], None
+        if fault and fault.error and fault.when == "before":
+            raise fault.error(f"injected {fault.name}", request=sent)
+        if fault and fault.failure:
+            self._ledger.fail_next(fault.failure)
+
+        request = Request.of(sent.method, str(sent.url), sent.headers.items(), sent.content)
+        if request.host not in self._hosts:
+            request = replace(request, host=None)
+        answer = self._ledger.receive(request)
+        if isinstance(answer, Attempt):
+            assert self._fakes and self._background
+            response = self._background.submit(self._fakes.answer(answer.host, request)).result()
+            answer = self._ledger.settle(answer, response)
+        answer.release()
+
+        if fault and fault.error:
+            raise fault.error(f"injected {fault.name}", request=sent)
+        response = answer.response
+        return httpx.Response(response.status, headers=response.raw_headers, content=response.body)
+
+
+def _points(calls: tuple[Call, ...]) -> Iterator[str]:
+    seen = Counter[str]()
+    for call in calls:
+        seen[call.route] += 1
+        yield f"provider {call.route}" + (f" #{seen[call.route]}" if seen[call.route] > 1 else "")
+
+
+def _call(function: Callable[[], object], runner: asyncio.Runner) -> Exception | None:
+    try:
+        result = function()
+    except Exception as error:
+        return error
+    if not inspect.isawaitable(result):
+        return None
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        if inspect.iscoroutine(result):
+            result.close()
+        raise UsageError("in an async test, write `await provider.asweep(function)`")
+    return runner.run(_call_async(lambda: result))
+
+
+async def _call_async(function: Callable[[], Awaitable[object]]) -> Exception | None:
+    try:
+        await function()
+    except Exception as error:
+        return error
+    return None

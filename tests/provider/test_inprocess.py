@@ -1,0 +1,169 @@
+import asyncio
+import itertools
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from crashsweep.model.errors import UsageError
+from crashsweep.provider import fixture
+from crashsweep.provider.inprocess import InProcessProvider
+
+provider = fixture.provider
+
+LOST_REPLIES = [
+    "timeout after provider POST /charges",
+    "disconnect after provider POST /charges",
+    "http-500 after provider POST /charges",
+]
+
+
+@pytest.fixture
+def post():
+    with httpx.Client(base_url="https://pay.test", verify=False, trust_env=False) as client:
+
+        def send(path="/charges", key=None):
+            headers = {"Idempotency-Key": key} if key else {}
+            return client.post(path, json={"order": 1}, headers=headers).raise_for_status()
+
+        yield send
+
+
+def failed(sweep):
+    return [trial.id for trial in sweep.failures]
+
+
+async def charge_async():
+    async with httpx.AsyncClient(verify=False, trust_env=False) as client:
+        (await client.post("https://pay.test/charges")).raise_for_status()
+
+
+def test_routes_take_the_keys_of_a_target_file(provider, post):
+    provider.route("post https://pay.test/charges", reply={"id": "ch_{effect}"}, key_ttl="24h")
+
+    assert [post(key="k").json() for _ in range(2)] == [{"id": "ch_1"}] * 2
+    assert [call.fields for call in provider.effects("POST /charges")] == [{"order": "1"}]
+    with pytest.raises(UsageError, match="did you mean 'idempotency'"):
+        provider.route("POST /charges", idempotence="none")
+
+
+def test_a_target_file_gives_routes_and_fakes(tmp_path, post):
+    (tmp_path / "inprocess_fake.py").write_text(
+        "seen = []\ndef pay(r): seen.append(1); return seen"
+    )
+    (tmp_path / "crashsweep.toml").write_text(
+        'worker = "w"\nenqueue = "e"\nservices = ["redis"]\n'
+        '[provider.pay]\nhost = "pay.test"\napp = "inprocess_fake:pay"'
+    )
+    with InProcessProvider(tmp_path / "crashsweep.toml") as provider:
+        assert [post().json(), post().json()] == [[1], [1, 1]]
+        provider.sweep(lambda: post(key="k")).assert_ok()
+
+
+def test_a_job_with_stable_keys_passes_every_fault_at_every_request(provider, post):
+    sweep = provider.sweep(lambda: (post(key="a"), post(key="b")))
+
+    sweep.assert_ok()
+    assert len(sweep.trials) == 14
+    assert sweep.trials[-1].id == "http-500 after provider POST /charges #2"
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"), [(lambda: None, "send an idempotency key"), (uuid.uuid4, "key changed")]
+)
+def test_a_job_without_a_stable_key_charges_twice(provider, post, key, advice):
+    sweep = provider.sweep(lambda: post(key=str(key() or "")))
+
+    assert failed(sweep) == LOST_REPLIES
+    with pytest.raises(AssertionError, match=f"duplicate-effect: POST /charges .*{advice}"):
+        sweep.assert_ok()
+
+
+def test_a_job_that_swallows_errors_loses_its_effect_unless_it_escalates(provider, post):
+    review = []
+
+    def job():
+        try:
+            post()
+        except httpx.HTTPError:
+            review.append("order 1")
+
+    sweep = provider.sweep(job)
+    assert [trial.findings[0][:11] for trial in sweep.failures] == ["lost-effect"] * 4
+    provider.sweep(job, reset=review.clear, escalated=lambda: review).assert_ok()
+
+
+def test_delivery_excuses_only_its_own_kind_of_failure(provider, post):
+    def careless():
+        with suppress(httpx.HTTPError):
+            post()
+
+    provider.route("POST /charges", delivery="at-least-once")
+    assert [provider.sweep(job).verdict for job in (post, careless)] == ["pass", "fail"]
+    provider.route("POST /charges", delivery="at-most-once")
+    assert [provider.sweep(job).verdict for job in (post, careless)] == ["fail", "pass"]
+
+
+def test_a_refund_is_a_right_ending_only_if_nothing_was_shipped(provider, post):
+    provider.route("POST /charges", undone_by="POST /refunds")
+
+    def job():
+        post(key="k")
+        try:
+            post("/shipments", key="k")
+        except httpx.HTTPError:
+            post("/refunds", key="k")
+
+    assert failed(provider.sweep(job)) == [
+        trial.replace("/charges", "/shipments") for trial in LOST_REPLIES
+    ]
+
+
+def test_a_job_that_meets_a_stored_error_never_ends(provider, post):
+    provider.route("POST /charges", replay_errors=True)
+    [trial] = provider.sweep(lambda: post(key="k"), attempts=3).failures
+    assert (trial.attempts, trial.findings[0][:15]) == (3, "unbounded-retry")
+
+
+def test_an_async_job_is_swept_from_a_sync_test_or_an_async_one(provider):
+    async def test():
+        with pytest.raises(UsageError, match="asweep"):
+            provider.sweep(charge_async)
+        return await provider.asweep(charge_async)
+
+    assert failed(provider.sweep(charge_async)) == failed(asyncio.run(test())) == LOST_REPLIES
+
+
+def test_silence_is_never_a_pass(provider, post):
+    provider.route("POST /token", effect=False)
+    first, third = itertools.count(), itertools.count()
+    jobs = {
+        "made no request": lambda: None,
+        "ZeroDivisionError": lambda: 1 / 0,
+        "nothing to check": lambda: post("/token"),
+        "pass reset=": lambda: next(first) or post(),
+    }
+    for cause, job in jobs.items():
+        sweep = provider.sweep(job)
+        assert sweep.verdict == "inconclusive"
+        with pytest.raises(AssertionError, match=cause):
+            sweep.assert_ok()
+
+    unfired = provider.sweep(lambda: next(third) > 1 or post(), escalated=lambda: True)
+    assert (unfired.verdict, "never fired" in str(unfired)) == ("inconclusive", True)
+
+
+def test_an_unmounted_provider_runs_nothing():
+    with pytest.raises(UsageError, match="not mounted"):
+        InProcessProvider().sweep(pytest.fail)
+
+
+def test_the_fixture_and_the_ledger_import_nothing_heavy():
+    check = (
+        "import sys, crashsweep.provider.fixture, crashsweep.provider.ledger;"
+        "assert not {'respx', 'httpx', 'trustme', 'aiosmtpd', 'h11'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", check], check=True)
