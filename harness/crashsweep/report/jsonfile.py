@@ -16,7 +16,13 @@ from crashsweep.report.text import clip, visible
 FORMAT = 1
 
 _NOT_OURS = "give a file that `crashsweep run --json` wrote"
-_NOUNS = {str: "a string", bool: "true or false", int: "a whole number", dict: "an object"}
+_NOUNS: dict[type, str] = {
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+    dict: "an object",
+}
 # Keys that the model requires and the format does not.
 _OPTIONAL: dict[type, dict[str, Any]] = {TrialResult: {"target": ""}}
 _hints = cache(get_type_hints)
@@ -72,7 +78,7 @@ def _load(path: Path, name: str) -> Any:
 
 
 def _wrong(where: str, value: Any, wanted: str) -> _Mismatch:
-    found = {dict: "an object", list: "a list"}.get(type(value)) or clip(json.dumps(value), 40)
+    found = _NOUNS[type(value)] if isinstance(value, dict | list) else clip(json.dumps(value), 40)
     return _Mismatch(f"{visible(where)} is {found}, and should be {wanted}")
 
 
@@ -102,8 +108,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
 
 
 def _sequence(kinds: tuple[Any, ...], value: Any, where: str) -> tuple[Any, ...]:
-    if not isinstance(value, list):
-        raise _wrong(where, value, "a list")
+    _decode(list, value, where)
     if kinds[-1] is Ellipsis:
         kinds = kinds[:1] * len(value)
     if len(kinds) != len(value):
