@@ -101,10 +101,6 @@ def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
     ]
 
 
-def render_window(window: Window, *, color: bool = False) -> str:
-    return _join(_window(window, _Pen(color), with_target=False, verbose=False))
-
-
 def _window(window: Window, pen: _Pen, with_target: bool, verbose: bool) -> Iterator[list[str]]:
     finding, brief = window.finding, window.status != "failed" and not verbose
     head = [

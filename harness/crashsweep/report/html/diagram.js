@@ -1,6 +1,9 @@
 // Rows as a sequence diagram. Text enters the page only as text nodes.
 
 const SERVICES = ["postgres", "redis", "provider", "mail"];
+// A crash loop starts workers by the dozen, so the last lane takes all that have none.
+const PROCESS_LANES = 5;
+const OTHERS = "others";
 
 function element(name, className, ...children) {
   const made = document.createElement(name);
@@ -23,8 +26,9 @@ function lanesOf(rows) {
     rows.filter((row) => row.kind !== "idle" && row.process).map((row) => row.process),
   );
   const rank = (name) => (SERVICES.includes(name) ? SERVICES.indexOf(name) : SERVICES.length);
+  const own = [...processes].filter((name) => !services.has(name));
   return {
-    processes: [...processes].filter((name) => !services.has(name)),
+    processes: own.length > PROCESS_LANES ? [...own.slice(0, PROCESS_LANES - 1), OTHERS] : own,
     services: [...services].sort((a, b) => rank(a) - rank(b)),
   };
 }
@@ -58,18 +62,20 @@ function pause(length) {
 }
 
 function step(row, lanes) {
-  const banner = row.kind === "fault" || row.kind === "idle";
-  const route = [row.process, row.service].filter(Boolean).join(isCall(row) ? " to " : ", ");
+  const ownLane = lanes.includes(row.process);
+  const named = row.kind === "fault" || row.kind === "idle" || !ownLane;
+  const ends = new Set([row.process, row.service].filter(Boolean));
+  const route = [...ends].join(isCall(row) ? " to " : ", ");
   const label = element("span", "label");
   if (row.kind === "fault") label.append(element("b", "", "fault"), " ");
   // An arrow says who spoke to whom only to those who can see it.
-  if (route) label.append(element("span", banner ? "" : "spoken", `${route}: `));
+  if (route) label.append(element("span", named ? "" : "spoken", `${route}: `));
   label.append(element("span", "text", row.text));
   if (row.outcome) label.append(" ", element("span", "outcome", row.outcome));
   label.title = [row.text, row.outcome].filter(Boolean).join("\n");
 
   const track = element("div", "track", label);
-  const from = lanes.indexOf(row.process);
+  const from = lanes.indexOf(row.process && !ownLane ? OTHERS : row.process);
   track.style.setProperty("--from", Math.max(from, 0));
   if (isCall(row)) {
     const arrow = element("span", "arrow");

@@ -81,7 +81,7 @@ def _header(report: Report) -> Markup:
 def _card(
     status: str, heading: Child, *body: Child, number: int | None = None, unfolded: bool = True
 ) -> Markup:
-    badge = tag("span", f"{number} {status}" if number else status, class_=f"badge {status}")
+    badge = tag("span", f"{status} #{number}" if number else status, class_=f"badge {status}")
     line = (badge, tag("span", heading, class_="what"))
     if not join(body):
         return tag("div", tag("div", line, class_="line"), class_=f"card {status}")
@@ -158,8 +158,8 @@ def _copyable(text: str) -> Markup:
 def _case(grid: Grid, matrix: Matrix) -> Markup:
     name = summary.title(grid.case.target, grid.case.case)
     hint = (
-        "Points run down in job order. A number names the finding, and a narrow cell is a probe "
-        "for a stalled worker. Arrow keys move; Enter opens a trial."
+        "Points run down in job order. A number is that of a finding above. A small second mark "
+        "is the probe for a stalled worker. Arrow keys move; Enter opens a trial."
     )
     table = legend(), matrix.table(grid, name), tag("p", hint, class_="hint")
     others = tag("ul", (tag("li", matrix.link(trial)) for trial in grid.others), class_="trials")

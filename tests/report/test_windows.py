@@ -1,0 +1,192 @@
+import random
+import tomllib
+from dataclasses import replace
+
+import pytest
+
+from crashsweep.model.plan import matches
+from crashsweep.model.result import Finding
+from crashsweep.report.windows import windows
+from tests.report.samples import EXITED, HOSTILE, LOST, SIDES, TWICE, case, report, shop, trial
+
+
+def spans(*trials, **fields):
+    return [
+        [f"{place.when} {place.point}" for place in window.places]
+        for window in windows(report(*trials, **fields))
+    ]
+
+
+def entries(window):
+    return [
+        {key: value for key, value in entry.items() if key not in ("check", "reason")}
+        for entry in tomllib.loads(window.accept)["accept"]
+    ]
+
+
+def test_adjacent_positions_are_one_window_in_job_order():
+    trials = [trial(f"kill {at}", TWICE) for at in ("after B", "after A", "before B")]
+    assert spans(*trials) == [["after A", "before B", "after B"]]
+
+
+def test_a_position_with_no_trial_does_not_break_a_window():
+    assert spans(trial("kill after A", TWICE), trial("kill after C", TWICE)) == [
+        ["after A", "after C"]
+    ]
+
+
+@pytest.mark.parametrize("verdict", ["pass", "inconclusive"])
+def test_a_trial_without_the_finding_breaks_a_window(verdict):
+    between = trial("kill before B", verdict=verdict)
+    found = spans(trial("kill after A", TWICE), between, trial("kill after B", TWICE))
+    assert found == [["after A"], ["after B"]]
+
+
+def test_messages_that_differ_only_in_numbers_are_one_finding():
+    messages = {"A": "after 9.5 s", "B": "after 120 s", "C": "gone"}
+    trials = [trial(f"kill after {p}", Finding("lost-effect", m)) for p, m in messages.items()]
+    assert spans(*trials) == [["after A", "after B"], ["after C"]]
+
+
+def test_windows_of_different_findings_overlap():
+    trials = (
+        trial("kill after A", TWICE),
+        trial("kill after B", TWICE, LOST),
+        trial("kill after C", LOST),
+    )
+    assert spans(*trials) == [["after A", "after B"], ["after B", "after C"]]
+
+
+def test_identical_windows_merge_and_list_their_faults():
+    found = windows(
+        report(
+            trial("sigterm after A", TWICE, variant="held"),
+            trial("kill after A", TWICE),
+            trial("timeout after A", TWICE),
+            trial("timeout after B", TWICE),
+        )
+    )
+    assert [window.faults for window in found] == [("kill", "sigterm (held)"), ("timeout",)]
+
+
+def test_processes_cases_and_targets_keep_their_own_windows():
+    clean = case("A", "B")
+    both = replace(clean, points=case("B", "A", process="enqueue").points + clean.points)
+    found = spans(
+        trial("kill after A", TWICE, process="enqueue"),
+        trial("kill after B", TWICE, process="enqueue"),
+        trial("kill after A", TWICE),
+        trial("kill after B", TWICE),
+        trial("kill after A", TWICE, case="other"),
+        trial("kill after A", TWICE, target="other.crashsweep.toml"),
+        cases=[both],
+    )
+    assert found == [["after B", "after A"], ["after A", "after B"], ["after A"], ["after A"]]
+
+
+def test_a_probe_shares_its_trials_cell():
+    stalled = Finding("stalled-worker", "a new job did not run")
+    found = spans(
+        trial("timeout after A", LOST),
+        trial("timeout after A then probe", stalled),
+        trial("timeout after B", LOST, stalled),
+    )
+    assert found == [["after A", "after B"]] * 2
+
+
+def test_several_faults_and_unknown_points_stand_alone():
+    found = spans(
+        trial("kill after A then timeout before B", TWICE),
+        trial("kill after A", TWICE),
+        trial("duplicate after enqueue", TWICE),
+    )
+    assert found == [["after A"], ["after enqueue"], []]
+
+
+def test_failures_come_first_and_an_accepted_part_is_its_own_window():
+    trials = (
+        trial("kill before A", replace(TWICE, accepted="known")),
+        trial("kill after A", TWICE),
+        trial("kill before B", EXITED),
+    )
+    assert [w.status for w in windows(report(*trials))] == ["failed", "warning", "accepted"]
+    strict = windows(report(*trials, strict=True))
+    assert [w.status for w in strict] == ["failed", "failed", "accepted"]
+
+
+def test_the_story_is_that_of_a_trial_that_ran():
+    ran = trial("kill before B", TWICE)
+    [window] = windows(report(trial("kill after A", TWICE, same_as=ran.id), ran))
+    assert window.trial is window.story is ran
+
+
+def test_a_window_of_shared_results_follows_them_to_their_origin():
+    ran = trial("kill after A", TWICE)
+    near = trial("sigterm after B", TWICE, same_as=ran.id)
+    far = trial("timeout after C", TWICE, same_as=near.id)
+    assert [window.story for window in windows(report(ran, near, far))] == [ran] * 3
+
+
+def test_a_missing_or_circular_origin_is_survived():
+    first = trial("kill after A", TWICE, same_as="timeout after B")
+    second = trial("timeout after B", TWICE, same_as=first.id)
+    assert len(windows(report(first))) == 1
+    assert len(windows(report(first, second))) == 2
+
+
+def test_the_order_in_which_trials_finished_does_not_matter():
+    sweep = shop()
+    assert windows(replace(sweep, trials=sweep.trials[::-1])) == windows(sweep)
+
+
+def test_an_entry_names_when_and_case_only_where_it_must():
+    [whole] = windows(report(trial("kill before A", TWICE), trial("kill after A", TWICE)))
+    assert entries(whole) == [{"fault": "kill", "point": "A"}]
+    trials = [trial(f"{fault} after A", TWICE, case="x") for fault in ("kill", "freeze")]
+    [half] = windows(report(*trials, cases=[case("A", name="x")]))
+    assert entries(half) == [
+        {"fault": ["kill", "freeze"], "point": "A", "when": "after", "case": "x"}
+    ]
+
+
+def test_an_entry_for_several_faults_names_them_all():
+    [window] = windows(report(trial("kill after A then timeout before B", TWICE)))
+    assert entries(window) == [{"fault": ["kill", "timeout"], "point": ["A", "B"]}]
+
+
+def test_an_entry_says_when_another_process_has_the_same_point():
+    both = replace(case(), points=case("A", process="enqueue").points + case("A").points)
+    [window] = windows(report(trial("kill after A", TWICE), cases=[both]))
+    assert '# also matches the same point in "enqueue"' in window.accept
+
+
+@pytest.mark.parametrize("point", ['redis KEYS a* [b] "c" \\', HOSTILE])
+def test_an_entry_is_toml_that_matches_an_odd_name_narrowly(point):
+    [window] = windows(report(trial(f"kill after {point}", TWICE), cases=[case(point)]))
+    [entry] = entries(window)
+    assert matches(entry["point"], point)
+    assert "*" not in entry["point"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_entries_match_exactly_the_trials_of_their_window(seed):
+    chance, points = random.Random(seed), "ABCDEFGHIJKL"
+    trials = [
+        trial(f"{fault} {when} {point}", *[TWICE][: chance.random() < 0.9])
+        for fault in ("kill", "freeze")
+        for point in points
+        for when in SIDES
+        if chance.random() < 0.9
+    ]
+
+    def covers(entry, landing):
+        sides = [entry.when] if entry.when else SIDES
+        return (
+            landing.fault in entry.faults
+            and landing.point in entry.points
+            and landing.when in sides
+        )
+
+    for window in windows(report(*trials, cases=[case(*points)])):
+        covered = {t.id for t in trials for e in window.entries if covers(e, t.faults[0])}
+        assert covered == {t.id for t in window.trials}
