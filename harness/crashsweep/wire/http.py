@@ -95,6 +95,7 @@ class HttpFramer:
     def _read_request(self, parser: h11.Connection) -> _Exchange | None:
         while (event := _next(parser, self._client)) is not h11.NEED_DATA:
             if isinstance(event, h11.Request):
+                self._client.check_size(int(_header(event, b"content-length") or 0))
                 self._writing = _Exchange(event, bool(_header(event, b"expect")))
                 self._awaited.append(self._writing)
             elif self._writing and isinstance(event, h11.Data):

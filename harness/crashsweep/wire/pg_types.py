@@ -12,10 +12,12 @@ from crashsweep.wire.values import Values, as_text, clip
 
 UNKNOWN = 0
 BYTEA = 17
+_UUID_AND_ITS_ARRAY = (2950, 2951)
 _EPOCH = datetime(2000, 1, 1)
 _MAX_DEPTH = 8
 _INT32 = struct.Struct("!i").unpack_from
 _HEX = re.compile(rb"\\x[0-9a-fA-F]*+")
+_BARE_UUID = re.compile(r"[0-9a-fA-F]{32}")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
@@ -25,6 +27,9 @@ def from_text(raw: bytes, oid: int) -> str:
         if len(digits) > 8 * MAX_VALUE:
             digits = digits[: 4 * MAX_VALUE] + digits[-4 * MAX_VALUE :]
         return as_text(bytes.fromhex(digits.decode()))
+    if oid in _UUID_AND_ITS_ARRAY:
+        # psycopg sends a UUID without its dashes.
+        return clip(_BARE_UUID.sub(lambda found: str(UUID(found[0])), as_text(raw)))
     return as_text(raw)
 
 
