@@ -1,17 +1,14 @@
 """Reads a target file. Whatever is wrong with it is a `UsageError` that says where and what."""
 
-import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from crashsweep.model import names
 from crashsweep.model.errors import UsageError
 from crashsweep.model.load_routes import read_numbers_by_route, read_providers, read_routes
-from crashsweep.model.secrets import mask
-from crashsweep.model.table import MOVE_UP, TOP_VALUES, Table, WrittenFloat, nearest, show
+from crashsweep.model.table import MOVE_UP, TOP_VALUES, Table, nearest, show
 from crashsweep.model.target import (
     DEFAULT_CASE,
     Accept,
@@ -22,6 +19,7 @@ from crashsweep.model.target import (
     Store,
     Target,
 )
+from crashsweep.model.tomlfile import read_toml
 
 TOP_KEYS = (
     *TOP_VALUES,
@@ -35,7 +33,6 @@ FAULT_KEYS = ("duration",)
 ACCEPT_KEYS = ("check", "fault", "point", "reason", "when", "case")
 QUERY_KEYS = ("postgres", "redis")
 
-MAX_FILE = 4 * 2**20
 MAX_WORKERS = 64
 MAX_JOBS = 10_000
 
@@ -55,54 +52,9 @@ _REQUIRED = {
 
 def load_target(path: Path) -> Target:
     try:
-        return _target(Table(path, _read(path)))
+        return _target(Table(path, read_toml(path)))
     except RecursionError:
         raise UsageError(f"{path}: a value is nested too deeply") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    if problem := _unreadable(path):
-        raise UsageError(f"{path}: {problem}")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
-    if "\0" in text:
-        raise UsageError(f"{path}: is not UTF-8 text; save the file as UTF-8")
-    try:
-        return tomllib.loads(text, parse_float=WrittenFloat)
-    except ValueError as error:
-        raise UsageError(f"{path}: broken TOML: {error}{_quote_line(text, str(error))}") from None
-
-
-def _unreadable(path: Path) -> str | None:
-    try:
-        size = path.stat().st_size
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return "no such file; `crashsweep init` writes one"
-    except OSError as error:
-        return f"cannot be read: {error.strerror}"
-    if path.is_dir():
-        return f"is a folder; name a target file, such as {path / 'crashsweep.toml'}"
-    if size > MAX_FILE:
-        return f"is over the limit of {MAX_FILE // 2**20} MB for a target file"
-    return None
-
-
-def _quote_line(text: str, complaint: str) -> str:
-    found = re.search(r"at line (\d+)", complaint)
-    lines = text.rstrip().split("\n")
-    line = mask(lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip())[:200]
-    if re.search("[\u2018\u2019\u201c\u201d]", line):
-        return f"\n    {line}\nuse straight quotes"
-    if re.match(r"\[route\.[^\"']", line):
-        return f'\n    {line}\nput the route in quotes, as in [route."POST /charges"]'
-    if re.match(r"[\w-]+\s*=\s*[^\s\"'\[{]", line) and "overwrite" not in complaint:
-        return f'\n    {line}\ntext and durations need quotes, as in grace = "30s"'
-    return f"\n    {line}"
 
 
 def _target(top: Table) -> Target:

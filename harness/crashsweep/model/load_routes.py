@@ -38,8 +38,8 @@ def read_routes(table: Table) -> tuple[Route, ...]:
     seen: dict[str, str] = {}
     for name, keys in table.tables():
         route = _bare_route(table, name, name)
-        # What a path parameter is called does not change which requests match.
-        pattern = re.sub(r"\{\w+\}", "{}", route.name)
+        # Neither a parameter's name nor a last slash changes which requests match.
+        pattern = re.sub(r"\{[\w.-]+\}", "{}", route.name).rstrip("/")
         if (first := seen.setdefault(pattern, name)) != name:
             raise table.error(name, f"this is the same route as {show(first)}; keep one of them")
         routes.append(_configure(route, keys.only(ROUTE_KEYS)))
@@ -80,7 +80,7 @@ def read_providers(table: Table) -> tuple[Provider, ...]:
     return tuple(providers)
 
 
-def _bare_route(table: Table, key: str, text: str, *, query: bool = False) -> Route:
+def _bare_route(table: Table, key: str, text: str) -> Route:
     """The route that `text` names, with its method's defaults."""
     words = text.split()
     if len(words) == 1 and words[0].lower() in ("smtp", "mail"):
@@ -94,8 +94,6 @@ def _bare_route(table: Table, key: str, text: str, *, query: bool = False) -> Ro
         host, path = _host(table, key, url[1]), url[2] or "/"
     if not path.startswith("/"):
         raise table.error(key, f"a path starts with /; write a route like {_EXAMPLE}")
-    if "?" in path and not query:
-        raise table.error(key, "a route matches any query string, so leave out ? and what follows")
     natural = method in ("PUT", "DELETE")
     return Route(
         method,
@@ -124,7 +122,7 @@ def _configure(route: Route, keys: Table) -> Route:
         replay_errors=keys.flag("replay_errors", route.replay_errors),
         takes=keys.duration("takes") if "takes" in keys else route.takes,
         deadline=_source(keys, "deadline") if "deadline" in keys else None,
-        lookup=_reference(keys, "lookup", query=True),
+        lookup=_reference(keys, "lookup"),
         undone_by=_reference(keys, "undone_by"),
         delivery=(
             keys.choice("delivery", get_args(Delivery)) if "delivery" in keys else route.delivery
@@ -132,8 +130,8 @@ def _configure(route: Route, keys: Table) -> Route:
     )
 
 
-def _reference(keys: Table, key: str, *, query: bool = False) -> str | None:
-    return _bare_route(keys, key, keys.text(key), query=query).name if key in keys else None
+def _reference(keys: Table, key: str) -> str | None:
+    return _bare_route(keys, key, keys.text(key)).name if key in keys else None
 
 
 def _idempotency(keys: Table) -> Source | Literal["none", "natural"]:

@@ -118,7 +118,7 @@ class Table:
         value = self.data[key]
         if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise self.wrong(key, "a string with some text")
-        return value.strip()
+        return _tidy(value)
 
     def optional_text(self, key: str) -> str | None:
         return self.text(key) if key in self else None
@@ -129,7 +129,7 @@ class Table:
         items = value if isinstance(value, list) else [value]
         if not items or not all(isinstance(item, str) and item.strip() for item in items):
             raise self.wrong(key, "a string, or a list of one or more strings")
-        return [item.strip() for item in items]
+        return [_tidy(item) for item in items]
 
     def scalar(self, key: str) -> str:
         """A string, a number or a boolean, as text."""
@@ -146,6 +146,8 @@ class Table:
 
     def integer(self, key: str, least: int, most: int) -> int:
         value = self.data[key]
+        if isinstance(value, str) and re.fullmatch(r"[0-9]{1,18}", value.strip()):
+            value = int(value)
         if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
             raise self.wrong(key, f"a whole number from {least} to {most}")
         return value
@@ -219,6 +221,11 @@ class Table:
                 f'use sh -c, as in {key} = ["sh", "-c", "first && second"]',
             )
         return words
+
+
+def _tidy(text: str) -> str:
+    # Text pasted from a web page has no-break spaces, which part no words.
+    return text.replace("\xa0", " ").strip()
 
 
 def _as_text(value: object) -> str | None:
