@@ -1,0 +1,58 @@
+"""Masking: what differs from run to run, or from machine to machine, becomes `*`."""
+
+import os
+import re
+from functools import lru_cache
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_STREAM_ID = r"\d{13}-\d+"
+# Text that is long and random enough to mean one job wherever it appears.
+TOKEN = re.compile(
+    rf"{_UUID}|(?<![0-9a-zA-Z])(?:[0-9a-f]{{20,64}}|[0-9A-HJKMNP-TV-Z]{{26}}|{_STREAM_ID})"
+    r"(?![0-9a-zA-Z])"
+)
+
+_HOST = os.uname().nodename
+_VARYING = re.compile(
+    rf"{_UUID}"
+    r"|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+    rf"|(?<![A-Za-z0-9])(?:{re.escape(_HOST)}|{re.escape(_HOST.split('.')[0])})(?![A-Za-z0-9])"
+)
+_RUN = re.compile(r"[\w-]{16,}", re.ASCII)
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_NAMED = re.compile(r"[A-Za-z]*[g-zG-Z][A-Za-z]*\d{0,2}|[A-Fa-f]{1,7}")
+_STARS = re.compile(r"\*(?:[-_.]?\*)+")
+
+_SQL_NOISE = re.compile(r"/\*.*?\*/|'(?:[^']|'')*'", re.DOTALL)
+_SQL_LIST = re.compile(r"(\$?\*|'\*')(?:\s*,\s*(?:\$?\*|'\*'))+")
+_PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z_-]{0,23}")
+
+
+@lru_cache(maxsize=4096)
+def mask(text: str) -> str:
+    """Mask ids, numbers, dates, random strings and this machine's name."""
+    text = _RUN.sub(_mask_random, _VARYING.sub("*", text))
+    text = _WORD.sub(lambda word: word[0] if _NAMED.fullmatch(word[0]) else "*", text)
+    return _STARS.sub("*", text)
+
+
+def _mask_random(run: re.Match[str]) -> str:
+    capitals = sum(map(str.isupper, run[0]))
+    small = sum(map(str.islower, run[0]))
+    mixed = min(capitals, small) >= 3 and any(map(str.isdigit, run[0]))
+    return "*" if mixed or min(capitals, small) * 3 >= len(run[0]) else run[0]
+
+
+def is_word(text: str) -> bool:
+    """A short name, such as a status or a sub-command, as against data."""
+    return _PLAIN_WORD.fullmatch(text) is not None and mask(text) == text
+
+
+@lru_cache(maxsize=1024)
+def mask_sql(sql: str) -> str:
+    def literal(found: re.Match[str]) -> str:
+        if found[0].startswith("/*"):
+            return ""
+        return found[0] if is_word(found[0][1:-1]) else "'*'"
+
+    return _SQL_LIST.sub(r"\1", mask(_SQL_NOISE.sub(literal, sql))).strip()

@@ -1,0 +1,76 @@
+"""Sorts live traffic into the job's operations and idle traffic."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crashsweep.analysis import jobs as ids
+from crashsweep.analysis.masks import TOKEN
+from crashsweep.analysis.shapes import Shape, shape_of
+from crashsweep.model.baseline import Background
+from crashsweep.model.exchange import Reply, Request
+from crashsweep.model.history import Job
+
+MARK = " +job"
+MAX_LEARNED = 50_000
+
+
+class Sent(NamedTuple):
+    """A request, classified."""
+
+    shape: Shape
+    # The role, the shape, and whether a job's id is in it.
+    key: str
+    jobs: tuple[int, ...]
+    idle: bool
+
+
+class Answered(NamedTuple):
+    # The reply's class, and whether a job's id is in it.
+    key: str
+    jobs: tuple[int, ...]
+    idle: bool
+
+
+def classify_request(
+    role: str,
+    service: str,
+    request: Request,
+    jobs: Sequence[Job],
+    background: Background,
+    transaction: tuple[int, ...],
+) -> Sent:
+    """`transaction` is the jobs that the connection's open transaction has touched."""
+    shape = shape_of(service, request)
+    key = f"{role} {shape.key}"
+    owners = ids.mentioned(jobs, "\n".join(ids.texts(request)))
+    if not owners and service in ("postgres", "redis"):
+        owners = ids.numbered(jobs, request, key, background)
+    if not owners and request.closes:
+        owners = transaction
+    if owners:
+        return Sent(shape, key + MARK, owners, idle=False)
+    return Sent(shape, key, (), idle=key in background.requests)
+
+
+def classify_reply(
+    sent: Sent, reply: Reply, jobs: Sequence[Job], background: Background
+) -> Answered:
+    if owners := ids.mentioned(jobs, "\n".join(reply.values)):
+        return Answered(reply.kind + MARK, tuple(sorted({*owners, *sent.jobs})), idle=False)
+    return Answered(reply.kind, sent.jobs, (sent.key, reply.kind) in background.operations)
+
+
+def learn_request(background: Background, sent: Sent, request: Request) -> None:
+    """Note a request made while there is no job."""
+    background.requests.add(sent.key)
+    if len(background.tokens) + len(background.numbers) < MAX_LEARNED:
+        background.tokens.update(TOKEN.findall("\n".join(ids.texts(request))))
+        for position, number in ids.small_numbers(request):
+            place = (sent.key, position, number)
+            background.numbers[place] = background.numbers.get(place, 0) + 1
+
+
+def learn_reply(background: Background, sent: Sent, reply: Reply) -> None:
+    background.operations.add((sent.key, reply.kind))
+    if len(background.tokens) < MAX_LEARNED:
+        background.tokens.update(TOKEN.findall("\n".join(reply.values)))

@@ -1,0 +1,141 @@
+"""A history: all that happened in one run, as plain data. Times are seconds from its start."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from crashsweep.model.exchange import Call
+from crashsweep.model.result import When
+from crashsweep.model.target import Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A request that its server answered, and that is not idle traffic."""
+
+    at: float
+    process: str
+    role: str
+    service: str
+    name: str
+    text: str
+    outcome: str
+    shape: str
+    reply: str
+    # Its place among this role's requests of the same shape, since the last fault.
+    nth_sent: int | None = None
+    # The jobs whose ids it carries, by their place in `History.jobs`.
+    jobs: tuple[int, ...] = ()
+    call: int | None = None
+    reads: bool = False
+    pending: bool = False
+    follows: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Idle:
+    """A stretch of idle traffic, folded."""
+
+    at: float
+    process: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Lifecycle:
+    """A process started or ended. `killed` is the harness's doing, `exited` the process's own."""
+
+    at: float
+    process: str
+    role: str
+    change: Literal["started", "exited", "killed"]
+    status: int | None = None
+    # It came straight after a big step of the virtual clock, which may be its cause.
+    after_jump: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    at: float
+    fault: str
+    when: When
+    process: str
+    point: str
+    operation: str
+    # Nothing else of the job moved while the operation was held.
+    alone: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """One step of a fault, such as SIGSTOP. `kind` marks those that checks look for."""
+
+    at: float
+    process: str
+    text: str
+    kind: Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"] = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What the stores hold. Lists have an entry for each job."""
+
+    at: float
+    moment: Literal["empty", "enqueued", "final"]
+    state: list[dict[str, Rows]]
+    escalated: list[bool]
+    # The places that hold a trace of the job, such as `redis queue:{job}`.
+    places: list[list[str]]
+    violations: dict[str, Rows] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    # `job`, `job_uuid`, and whatever `enqueue` printed.
+    names: dict[str, str]
+    # Text that means this job wherever it appears.
+    ids: tuple[str, ...] = ()
+    # Small numbers that a store gave it, which mean it only as a whole argument.
+    numbers: tuple[str, ...] = ()
+    # How `enqueue` ended.
+    status: int | None = 0
+    probe: bool = False
+
+
+Event = Operation | Idle | Lifecycle | Fired | Action | Observation | Call
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True)
+class History:
+    id: str
+    case: str
+    clock: Literal["virtual", "real"]
+    horizon: float
+    jobs: tuple[Job, ...]
+    events: tuple[Event, ...]
+    duration: float = 0
+    # Faults of the plan that never reached their point.
+    unfired: tuple[str, ...] = ()
+    # The job had not come to rest: a longer wait might have seen it run again.
+    unsettled: bool = False
+    # Idle operations since the job last moved.
+    polls: int = 0
+
+    def each(self, kind: type[E]) -> Iterator[E]:
+        return (event for event in self.events if isinstance(event, kind))
+
+    def effects(self, route: str | None = None) -> list[Call]:
+        """The provider's effects on one route, or on all, the probe job's aside."""
+        calls = self.before_probe().each(Call)
+        return [c for c in calls if c.outcome == "effect" and route in (None, c.route)]
+
+    def observed(self, moment: str) -> Observation | None:
+        return next((seen for seen in self.each(Observation) if seen.moment == moment), None)
+
+    def before_probe(self) -> "History":
+        for index, event in enumerate(self.events):
+            if isinstance(event, Action) and event.kind == "probe":
+                jobs = tuple(job for job in self.jobs if not job.probe)
+                return History(**{**vars(self), "jobs": jobs, "events": self.events[:index]})
+        return self

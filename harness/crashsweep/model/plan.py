@@ -1,0 +1,136 @@
+"""What a trial is asked to do: which faults, at which points."""
+
+import re
+from dataclasses import dataclass
+
+from crashsweep.model.durations import parse_duration, spell
+from crashsweep.model.errors import UsageError
+from crashsweep.model.result import When
+from crashsweep.model.target import DEFAULT_CASE
+
+WORKER = "worker"
+ENQUEUE = "enqueue"
+THEN = " then "
+PROBE = "probe"
+
+# The second trial of a fault that has two.
+HELD = "held"
+DATA_LOST = "data lost"
+
+
+@dataclass(frozen=True)
+class Point:
+    """An operation that belongs to the job, and how to know it again in another run."""
+
+    name: str
+    role: str
+    service: str
+    operation: str
+    shape: str
+    reply: str
+    # Its place among operations with this shape and reply.
+    nth_answered: int
+    # Its place among requests with this shape. None when an idle worker sends them too.
+    nth_sent: int | None
+    reads: bool = False
+    pending: bool = False
+    # The process sent it straight after the reply to the point before.
+    follows: bool = False
+
+    @property
+    def whens(self) -> tuple[When, ...]:
+        return ("after",) if self.nth_sent is None else ("before", "after")
+
+    @property
+    def durable(self) -> bool:
+        return not (self.reads or self.pending)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A fault, aimed at a point by name or glob."""
+
+    name: str
+    when: When
+    point: str
+    process: str = WORKER
+    variant: str | None = None
+    duration: float | None = None
+
+    @property
+    def detail(self) -> str | None:
+        if self.duration is None:
+            return self.variant
+        lasting = "forever" if self.duration == float("inf") else spell(self.duration)
+        if parse_duration(lasting) != self.duration:
+            lasting = f"{self.duration:g}s"
+        return f"{self.variant}, {lasting}" if self.variant else lasting
+
+    @property
+    def id(self) -> str:
+        detail = f" ({self.detail})" if self.detail else ""
+        process = "" if self.process == WORKER else f" {self.process}"
+        return f"{self.name}{detail}{process} {self.when} {self.point}"
+
+
+@dataclass(frozen=True)
+class Injection:
+    """A fault with its point found. `duplicate` needs none."""
+
+    fault: Fault
+    point: Point | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each injection is armed once the one before it has fired."""
+
+    case: str = DEFAULT_CASE
+    injections: tuple[Injection, ...] = ()
+    # Enqueue another job as soon as the faults have ended, and ask only whether it runs.
+    probe: bool = False
+
+    @property
+    def id(self) -> str:
+        steps = [injection.fault.id for injection in self.injections] or ["clean run"]
+        case = "" if self.case == DEFAULT_CASE else f"{self.case}: "
+        return case + THEN.join([*steps, PROBE] if self.probe else steps)
+
+
+_ID = re.compile(
+    r"(?P<name>[\w-]+)(?: \((?P<detail>[^)]*)\))?(?: (?P<process>.+?))?? "
+    r"(?P<when>before|after) (?P<point>.+)"
+)
+
+
+def parse_id(text: str, cases: list[str]) -> tuple[str, list[Fault], bool]:
+    """The case, the faults and the probe that a trial's id names."""
+    case = next((name for name in cases if text.startswith(f"{name}: ")), DEFAULT_CASE)
+    steps = text.removeprefix(f"{case}: ").strip().split(THEN)
+    probe = steps[-1] == PROBE
+    return case, [_parse_fault(step) for step in (steps[:-1] if probe else steps)], probe
+
+
+def _parse_fault(text: str) -> Fault:
+    if not (found := _ID.fullmatch(text)):
+        raise UsageError(
+            f"{text!r} is not a trial's id. One looks like 'kill after provider POST /charges'; "
+            "`crashsweep points` lists the points."
+        )
+    variant, duration = None, None
+    for part in filter(None, (found["detail"] or "").split(", ")):
+        if part in (HELD, DATA_LOST):
+            variant = part
+            continue
+        try:
+            duration = parse_duration(part)
+        except ValueError as error:
+            raise UsageError(f"in {text!r}: {error}") from None
+    when: When = "before" if found["when"] == "before" else "after"
+    return Fault(found["name"], when, found["point"], found["process"] or WORKER, variant, duration)
+
+
+def matches(glob: str, name: str) -> bool:
+    """Only `*` and `?` are special, since names hold brackets."""
+    pattern = re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".")
+    return re.fullmatch(pattern, name, re.DOTALL) is not None
