@@ -1,0 +1,223 @@
+"""Finding the servers' programs on this machine, and installing those that it lacks."""
+
+import fcntl
+import os
+import pwd
+import re
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.target import Service, Store
+
+TOXIPROXY_VERSION = "2.11.0"
+
+_PROGRAMS = {"postgres": ("postgres",), "redis": ("redis-server", "valkey-server")}
+_PACKAGES = {"postgres": "postgresql", "redis": "redis-server"}
+# DROP DATABASE ... FORCE came with the one; CLIENT PAUSE WRITE and set-proc-title with the other.
+_OLDEST = {"postgres": (13,), "redis": (6, 2)}
+# Debian, RHEL, Alpine, Homebrew and Postgres.app keep servers off PATH.
+_FOLDERS = {
+    "postgres": (
+        "usr/lib/postgresql/*/bin",
+        "usr/pgsql-*/bin",
+        "usr/libexec/postgresql*",
+        "opt/homebrew/opt/postgresql*/bin",
+        "usr/local/opt/postgresql*/bin",
+        "Applications/Postgres.app/Contents/Versions/*/bin",
+    ),
+    "redis": ("opt/homebrew/opt/redis*/bin", "usr/local/opt/redis*/bin"),
+}
+_INSTALLED = ".crashsweep-installed"
+_INSTALL_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: Path
+    version: tuple[int, ...]
+
+
+def cache_folder() -> Path:
+    """The user's cache. Root's must be one that the account which runs Postgres can enter."""
+    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    if os.geteuid() == 0 and not (chosen.is_absolute() and _open_to_all(chosen)):
+        return Path("/var/cache/crashsweep")
+    return (chosen if chosen.is_absolute() else Path.home() / ".cache") / "crashsweep"
+
+
+def postgres_account() -> tuple[int, int] | None:
+    """The user and group that Postgres runs as when we are root, which it refuses to be."""
+    if os.geteuid() != 0:
+        return None
+    for name in ("postgres", "nobody", "daemon"):
+        try:
+            entry = pwd.getpwnam(name)
+        except KeyError:
+            continue
+        return entry.pw_uid, entry.pw_gid
+    raise CannotRun("Postgres does not run as root; add a user for it with `useradd postgres`")
+
+
+def find_toxiproxy() -> Path | None:
+    if named := os.environ.get("CRASHSWEEP_TOXIPROXY"):
+        if not (found := shutil.which(named)):
+            raise CannotRun(f"CRASHSWEEP_TOXIPROXY is {named!r}, which is not a program")
+    else:
+        found = shutil.which("toxiproxy-server") or shutil.which(
+            "toxiproxy-server", path=cache_folder() / "bin"
+        )
+    return Path(found).absolute() if found else None
+
+
+def how_to_get_toxiproxy() -> str:
+    return (
+        "Put toxiproxy-server on PATH (`brew install toxiproxy`), or name it in "
+        "CRASHSWEEP_TOXIPROXY (`go install github.com/Shopify/toxiproxy/v2/cmd/server"
+        f"@v{TOXIPROXY_VERSION}` builds it, as `server`), or use --network builtin."
+    )
+
+
+def find(service: Service) -> Binary | None:
+    """The machine's own server of the version asked for, or else one installed earlier."""
+    wanted = _wanted(service)
+    for folder in _folders(service):
+        for program in _PROGRAMS[service.name]:
+            binary = _inspect(service.name, folder / program)
+            if binary and binary.version[: len(wanted)] == wanted:
+                return binary
+    return None
+
+
+def provide(service: Service, progress: Callable[[str], None]) -> Binary:
+    """Find the server, or install conda-forge's."""
+    if binary := find(service):
+        return binary
+    prefix = _prefix(service)
+    spec = _PACKAGES[service.name] + (f" {service.version}.*" if service.version else "")
+    try:
+        # The account that runs Postgres must get in, whatever our umask is.
+        for folder in (cache_folder(), prefix.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o755)
+        with (prefix.parent / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                progress(f"waiting for another run that is installing into {prefix.parent}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not find(service):
+                progress(f"installing {spec} from conda-forge into {prefix}, once")
+                _install(spec, prefix, progress)
+    except OSError as error:
+        raise CannotRun(
+            f"cannot install {spec}: {error}. Set XDG_CACHE_HOME to a folder that you can write."
+        ) from error
+    if binary := find(service):
+        return binary
+    raise CannotRun(f"{spec} is installed in {prefix}, but does not run on this machine")
+
+
+def _install(spec: str, prefix: Path, progress: Callable[[str], None]) -> None:
+    shutil.rmtree(prefix, ignore_errors=True)
+    downloads = prefix.parent / "downloads"
+    command = [sys.executable, "-P", str(Path(__file__).with_name("install.py"))]
+    with subprocess.Popen(
+        [*command, spec, str(prefix), str(downloads), str(_INSTALL_SECONDS)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        umask=0o022,
+    ) as installer:
+        said = []
+        try:
+            for line in installer.stdout or ():
+                if line.startswith("progress: "):
+                    progress(line.removeprefix("progress: ").strip())
+                else:
+                    said.append(line)
+        except BaseException:
+            installer.kill()
+            raise
+    shutil.rmtree(downloads, ignore_errors=True)
+    if installer.returncode:
+        raise CannotRun(
+            f"could not install {spec} from conda-forge:\n{''.join(said[-10:]).strip()}\n"
+            "Check `version`, or put the server on PATH, or use --backend docker."
+        )
+    (prefix / _INSTALLED).touch()
+
+
+def _wanted(service: Service) -> tuple[int, ...]:
+    if service.version is None:
+        return ()
+    key = f"service.{service.name}.version is {service.version!r}"
+    if not re.fullmatch(r"\d+(\.\d+)*", service.version):
+        raise UsageError(f'{key}; a local server needs plain numbers, such as "16" or "7.4"')
+    wanted = _numbers(service.version)
+    oldest = _OLDEST[service.name]
+    if wanted < oldest[: len(wanted)]:
+        raise UsageError(f"{key}; the oldest that works is {'.'.join(map(str, oldest))}")
+    return wanted
+
+
+def _prefix(service: Service) -> Path:
+    return cache_folder() / "servers" / f"{service.name}-{service.version or 'default'}"
+
+
+def _folders(service: Service) -> Iterator[Path]:
+    yield from (Path(folder).absolute() for folder in os.get_exec_path())
+    if service.name == "postgres" and (bindir := _ask(["pg_config", "--bindir"]).strip()):
+        yield Path(bindir)
+    for pattern in _FOLDERS[service.name]:
+        yield from sorted(Path("/").glob(pattern), key=lambda p: _numbers(str(p)), reverse=True)
+    if (_prefix(service) / _INSTALLED).exists():
+        yield _prefix(service) / "bin"
+
+
+def _inspect(store: Store, path: Path) -> Binary | None:
+    if not os.access(path, os.X_OK):
+        return None
+    account = None
+    if store == "postgres":
+        path = path.resolve()
+        account = postgres_account()
+        if not path.with_name("initdb").exists():
+            return None
+    # Asking as that account also passes over a server inside root's home.
+    found = re.search(r"(?:v=|\(PostgreSQL\) )([\d.]+)", _ask([str(path), "--version"], account))
+    if not found or _numbers(found[1]) < _OLDEST[store]:
+        return None
+    return Binary(path, _numbers(found[1]))
+
+
+def _ask(command: list[str], account: tuple[int, int] | None = None) -> str:
+    user, group = account or (None, None)
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            cwd="/",
+            user=user,
+            group=group,
+            timeout=30,
+            check=False,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d+", text))
+
+
+def _open_to_all(folder: Path) -> bool:
+    return all(p.stat().st_mode & stat.S_IXOTH for p in (folder, *folder.parents) if p.exists())

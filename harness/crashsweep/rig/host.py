@@ -1,0 +1,141 @@
+"""The place where a server runs. What is said to Postgres and Redis is the same in every place."""
+
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from crashsweep.model.errors import RigFailure, UsageError
+from crashsweep.model.target import Service
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = 60.0
+# How every host makes a Postgres data folder. Small WAL segments make it quick to copy.
+INITDB = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1")
+_PORT_TRIES = 5
+_PORT_TAKEN = ("address already in use", "port is already allocated")
+
+
+class Host(Protocol):
+    """One program with its port and its data folder: a local process, or a container."""
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """Where this process reaches the program."""
+        ...
+
+    @property
+    def listen(self) -> tuple[str, int]:
+        """Where the program is to listen, as it sees the network."""
+        ...
+
+    @property
+    def data(self) -> str:
+        """The data folder, as the program sees it."""
+        ...
+
+    @property
+    def pid(self) -> int | None: ...
+
+    def fill(self, seed: Path | None) -> None:
+        """Make a new data folder, or a copy of one that `save` wrote."""
+        ...
+
+    def save(self, seed: Path) -> None: ...
+
+    def launch(self, arguments: Sequence[str]) -> None:
+        """Start the program, on the data that it had when it was killed."""
+        ...
+
+    def ready(self) -> None:
+        """The program has answered."""
+        ...
+
+    def move(self) -> None:
+        """Take another port."""
+        ...
+
+    def alive(self) -> bool: ...
+
+    def output(self) -> str:
+        """The last lines that the program printed."""
+        ...
+
+    def kill(self) -> None:
+        """SIGKILL every process, and return when all are gone."""
+        ...
+
+    def remove(self) -> None:
+        """Kill, and give up the port and the data."""
+        ...
+
+
+class Port:
+    """A free loopback port.
+
+    On Linux it stays bound, without listening. The kernel then gives it to nobody else, even while
+    its server is down, yet a server that sets SO_REUSEADDR can listen on it.
+    """
+
+    def __init__(self) -> None:
+        self._socket = socket.socket()
+        self._socket.bind((LOOPBACK, 0))
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.number: int = self._socket.getsockname()[1]
+        if sys.platform != "linux":
+            self.release()
+
+    def release(self) -> None:
+        self._socket.close()
+
+
+def polls(what: str, seconds: float = PATIENCE) -> Iterator[None]:
+    """Pace a loop that waits for something which sends no event, and end it if it never comes."""
+    deadline = time.monotonic() + seconds
+    pause = 0.0003
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.01)
+    raise RigFailure(f"gave up after {seconds:g} s of waiting for {what}")
+
+
+def boot(
+    name: str,
+    host: Host,
+    arguments: Callable[[], Sequence[str]],
+    answers: Callable[[], bool],
+    *,
+    may_move: bool,
+) -> None:
+    """Launch a server and wait until it `answers`, which a stranger on its port must not."""
+    for _ in range(_PORT_TRIES if may_move else 1):
+        try:
+            host.launch(arguments())
+            for _poll in polls(f"{name} to answer"):
+                if answers():
+                    host.ready()
+                    return
+                if not host.alive():
+                    raise RigFailure(f"{name} did not start")
+        except RigFailure as error:
+            failure = f"{error}\n{host.output()}".strip()
+        host.kill()
+        if not (may_move and any(sign in failure.lower() for sign in _PORT_TAKEN)):
+            break
+        host.move()
+    raise RigFailure(failure)
+
+
+def settle(
+    service: Service, defaults: Mapping[str, str], fixed: Mapping[str, str]
+) -> dict[str, str]:
+    """The user's settings over our defaults. Those that place the server are not the user's."""
+    theirs = {name.lower(): value for name, value in service.settings.items()}
+    for name in sorted(theirs.keys() & fixed.keys()):
+        raise UsageError(
+            f"service.{service.name}.settings: crashsweep sets {name!r} itself; remove it"
+        )
+    return {**defaults, **theirs, **fixed}

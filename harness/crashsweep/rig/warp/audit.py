@@ -1,0 +1,82 @@
+"""Tells whether a process sees virtual time. One that does not keeps real time without a sign."""
+
+import os
+import struct
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+# A process that has used this much CPU since we first looked is no longer being loaded.
+_LOADING_NANOS = 200_000_000
+# Real seconds after which a process that stays undecided is given the benefit of the doubt.
+_PATIENCE = 10.0
+
+_GO_SECTIONS = frozenset({b".go.buildinfo", b".note.go.buildid", b".gopclntab"})
+_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+
+
+def name_if_unshimmed(pid: int, page_name: str) -> str | None:
+    """The process's command name if it lives and keeps real time."""
+    process = Path(f"/proc/{pid}")
+    try:
+        if _keeps_real_time(process, f"/{page_name}".encode()):
+            return (process / "comm").read_text(errors="replace").removesuffix("\n")
+    except (FileNotFoundError, ProcessLookupError):
+        pass
+    return None
+
+
+def _keeps_real_time(process: Path, page: bytes) -> bool:
+    # Between an exec and the shim's start, every process lacks the page. So its absence counts
+    # only once the process sleeps, which the loader does not, or has run for too long.
+    first = _usage(process)
+    give_up = time.monotonic() + _PATIENCE
+    while time.monotonic() < give_up:
+        before = _usage(process)
+        state = (process / "stat").read_bytes().rpartition(b")")[2].split()[0]
+        if state in (b"Z", b"X"):
+            return False
+        maps = _maps(process)
+        if page + b"\n" in maps or page + b" (deleted)\n" in maps:
+            return _is_go(process / "exe")
+        if state in (b"T", b"t"):
+            return False
+        after = _usage(process)
+        if (state == b"S" and after == before) or after[0] - first[0] > _LOADING_NANOS:
+            return True
+        time.sleep(0.001)
+    return False
+
+
+def _usage(process: Path) -> list[int]:
+    """The main thread's nanoseconds on the CPU, then other counts that move only when it runs."""
+    return [int(count) for count in (process / "schedstat").read_bytes().split()]
+
+
+def _maps(process: Path) -> bytes:
+    try:
+        return (process / "maps").read_bytes()
+    except PermissionError:
+        # A setuid program, for which the loader ignores LD_PRELOAD.
+        return b""
+
+
+def _is_go(executable: Path) -> bool:
+    """Go's runtime goes straight to the kernel for time, even when it is linked with libc."""
+    try:
+        with executable.open("rb") as file:
+            return not _GO_SECTIONS.isdisjoint(_section_names(file))
+    except (PermissionError, struct.error):
+        return False
+
+
+def _section_names(file: BinaryIO) -> list[bytes]:
+    header = file.read(64)
+    if not header.startswith(_ELF64_LITTLE_ENDIAN):
+        return []
+    table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", header, 40)
+    if names_index >= count:
+        return []
+    entry = os.pread(file.fileno(), 40, table + names_index * entry_size)
+    offset, size = struct.unpack_from("<QQ", entry, 24)
+    return os.pread(file.fileno(), min(size, 1 << 16), offset).split(b"\0")

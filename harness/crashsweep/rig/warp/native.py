@@ -1,0 +1,40 @@
+"""Finds and loads the libraries that `setup.py` builds."""
+
+import ctypes
+import functools
+from ctypes import c_double, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+SHIM = Path(__file__).with_name("_shim.abi3.so")
+WATCH = Path(__file__).with_name("_watch.abi3.so")
+
+# The result's type, then the arguments'.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "gate_open": (c_void_p,),
+    "gate_close": (None, c_void_p),
+    "gate_watch": (None, c_void_p, c_int),
+    "gate_excuse": (None, c_void_p, c_void_p, c_int),
+    "gate_settle": (c_int, c_void_p, c_int, c_double),
+    "gate_cpu": (c_int64, c_void_p),
+    "gate_running": (c_int, c_void_p, c_void_p, c_int),
+    "page_size": (c_size_t,),
+    "page_advance": (None, c_void_p, c_int64),
+    "page_next_due": (c_int64, c_void_p, c_void_p, c_int),
+    "page_wake": (c_int, c_void_p, c_void_p, c_int),
+    "flow_open": (c_void_p, c_void_p, c_void_p),
+    "flow_enter": (None, c_void_p),
+    "flow_leave": (None, c_void_p),
+    "flow_close": (None, c_void_p),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The harness's side of the clock. Every call into it releases the GIL."""
+    loaded = ctypes.CDLL(str(WATCH))
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype = result
+        function.argtypes = arguments
+    return loaded

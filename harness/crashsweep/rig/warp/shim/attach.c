@@ -1,0 +1,76 @@
+// Finding the page, and this process's place in it.
+#include "shim.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct page *page;
+static _Atomic bool looked;
+static enum role role;
+static unsigned space;
+
+static void find_space(void) {
+    int saved = errno;
+    struct stat status;
+    if (stat("/proc/self/ns/pid", &status) == 0) space = space_of(status.st_ino);
+    errno = saved;
+}
+
+static struct page *map_page(const char *path) {
+    long fd = KERNEL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+    if (fd < 0) return NULL;
+    long address = -1;
+    if (KERNEL(SYS_lseek, fd, 0, SEEK_END) == sizeof *page)
+        address = KERNEL(SYS_mmap, NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    KERNEL(SYS_close, fd);
+    return address == -1 ? NULL : (struct page *)address;
+}
+
+static void attach(void) {
+    const char *path = getenv("CRASHSWEEP_CLOCK");
+    if (!path) return;
+    const char *name = getenv("CRASHSWEEP_CLOCK_ROLE");
+    role = name && strcmp(name, "server") == 0 ? SERVER : WORKER;
+    find_space();
+    page = map_page(path);
+}
+
+bool warped(void) {
+    // `environ` is null until libc has started, and the answer must not be settled before then.
+    if (!looked && environ) {
+        int saved = errno;
+        attach();
+        looked = true;
+        errno = saved;
+    }
+    return page != NULL;
+}
+
+__attribute__((constructor)) static void start(void) {
+    // A child may be the first process of a new pid namespace.
+    if (warped()) pthread_atfork(NULL, NULL, find_space);
+}
+
+union owner owner_for(int tid) {
+    return (union owner){.tid = tid, .pid = getpid(), .space = space, .role = role};
+}
+
+// Takes the lowest free slot below `limit`, which keeps the harness's scans short.
+struct slot *claim_slot(union owner owner, int limit) {
+    for (int index = 0; index < limit; index++) {
+        struct slot *slot = &page->slots[index];
+        uint64_t nobody = 0;
+        if (slot->owner || !atomic_compare_exchange_strong(&slot->owner, &nobody, owner.word))
+            continue;
+        int used = page->used;
+        while (used <= index && !atomic_compare_exchange_weak(&page->used, &used, index + 1)) {
+        }
+        return slot;
+    }
+    return NULL;
+}

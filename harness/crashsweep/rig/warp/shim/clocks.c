@@ -1,0 +1,68 @@
+// Reading the time.
+#include "shim.h"
+
+// Programs take a monotonic time near zero to mean "not set", or subtract from it.
+#define UPTIME (100000 * SECOND)
+
+WRAPS(clock_gettime)
+WRAPS(gettimeofday)
+WRAPS(time)
+WRAPS(timespec_get)
+
+static bool is_wall(clockid_t clock) {
+    return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
+           clock == CLOCK_REALTIME_ALARM || clock == CLOCK_TAI;
+}
+
+static bool is_monotonic(clockid_t clock) {
+    return clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE ||
+           clock == CLOCK_MONOTONIC_RAW || clock == CLOCK_BOOTTIME || clock == CLOCK_BOOTTIME_ALARM;
+}
+
+bool is_virtual(clockid_t clock) { return warped() && (is_wall(clock) || is_monotonic(clock)); }
+
+static nanos origin(clockid_t clock) { return is_wall(clock) ? page->wall_offset : UPTIME; }
+
+nanos due_at(clockid_t clock, const struct timespec *moment) {
+    nanos time = from_timespec(moment);
+    return time == NEVER ? NEVER : later(time, -origin(clock));
+}
+
+// Each read costs a microsecond, so that timestamps differ and a loop that watches the clock ends.
+static nanos read_clock(clockid_t clock) {
+    return origin(clock) + atomic_fetch_add(&page->elapsed, MICROSECOND) + MICROSECOND;
+}
+
+EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
+    if (is_virtual(clock)) {
+        *time = to_timespec(read_clock(clock));
+        return 0;
+    }
+    // An allocator that is still starting may be the caller, so dlsym is out of bounds.
+    if (!real_clock_gettime) return KERNEL(SYS_clock_gettime, clock, time);
+    return real_clock_gettime(clock, time);
+}
+
+EXPORT int gettimeofday(struct timeval *restrict time, void *restrict zone) {
+    if (!warped())
+        return real_gettimeofday ? real_gettimeofday(time, zone)
+                                 : KERNEL(SYS_gettimeofday, time, zone);
+    if (zone) KERNEL(SYS_gettimeofday, NULL, zone);
+    // libc declares that it is never null, yet accepts null.
+    struct timeval *volatile wanted = time;
+    if (wanted) *wanted = to_timeval(read_clock(CLOCK_REALTIME));
+    return 0;
+}
+
+EXPORT time_t time(time_t *copy) {
+    if (!warped()) return REAL(time)(copy);
+    time_t seconds = read_clock(CLOCK_REALTIME) / SECOND;
+    if (copy) *copy = seconds;
+    return seconds;
+}
+
+EXPORT int timespec_get(struct timespec *time, int base) {
+    if (!warped() || base != TIME_UTC) return REAL(timespec_get)(time, base);
+    *time = to_timespec(read_clock(CLOCK_REALTIME));
+    return base;
+}

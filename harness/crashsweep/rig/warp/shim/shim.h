@@ -1,0 +1,110 @@
+// The shim: preloaded into a process, it replaces libc's clocks and timed waits with virtual ones.
+// Without a page, every function passes its call on to libc.
+#pragma once
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <poll.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+
+#include "../page.h"
+
+// Declares libc's version of a function for REAL(). It is looked up on loading, because dlsym is
+// unsafe in a signal handler, and on demand for libraries whose constructors run before ours.
+#define WRAPS(name)                                                                                \
+    static __typeof__(name) *real_##name;                                                          \
+    __attribute__((constructor)) static void find_##name(void) {                                   \
+        real_##name = dlsym(RTLD_NEXT, #name);                                                     \
+    }
+#define REAL(name) (real_##name ? real_##name : (find_##name(), real_##name))
+
+// Other models may allocate on first use, which a signal handler must not.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// attach.c
+
+extern struct page *page;
+// Is this process under the virtual clock? Neither allocates nor calls dlsym: jemalloc reads the
+// clock while it starts.
+bool warped(void);
+union owner owner_for(int tid);
+struct slot *claim_slot(union owner owner, int limit);
+
+// syscall.c
+
+long kernel_call(long number, long a, long b, long c, long d, long e, long f);
+#define KERNEL(...) KERNEL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define KERNEL_(number, a, b, c, d, e, f, ...)                                                     \
+    kernel_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define KERNEL_SIGSET_SIZE 8
+
+// clocks.c
+
+bool is_virtual(clockid_t clock);
+nanos due_at(clockid_t clock, const struct timespec *moment);
+
+static inline nanos due_in(nanos delay) { return later(page->elapsed, delay); }
+static inline bool is_due(nanos due) { return due <= page->elapsed; }
+
+static inline nanos left_until(nanos due) {
+    nanos left = due - page->elapsed;
+    return left > 0 ? left : 0;
+}
+
+// wait.c
+
+// One try at a wait that swaps the signal mask as ppoll does. Returns as ppoll does.
+typedef int poll_attempt(void *call, const struct timespec *limit, const sigset_t *mask);
+int wait_polling(nanos due, const sigset_t *mask, poll_attempt *attempt, void *call);
+
+// The real time that one try may take, in both forms. A poke rewrites it, so it must reach the
+// kernel by its address, not as a copy.
+struct limit {
+    struct timespec duration, monotonic;
+};
+
+// One try at any other wait. Returns zero or an error number, ETIMEDOUT if the limit ran out.
+typedef int block_attempt(void *call, const struct limit *limit);
+int wait_blocking(nanos due, block_attempt *attempt, void *call);
+
+void on_poke(int signal);
+
+// poll.c
+
+int poll_until(struct pollfd *fds, nfds_t count, nanos due, const sigset_t *mask);
+
+// locks.c
+
+int futex_until(void *word, int flags, unsigned expected, unsigned bits, nanos due);
+
+// Calls with a malformed time go to libc, which knows how to refuse them.
+
+static inline bool is_moment(const struct timespec *time) {
+    return time && time->tv_nsec >= 0 && time->tv_nsec < SECOND;
+}
+
+static inline bool is_duration(const struct timespec *time) {
+    return is_moment(time) && time->tv_sec >= 0;
+}
+
+static inline bool is_delay(const struct timespec *time) {
+    return is_duration(time) && (time->tv_sec || time->tv_nsec);
+}
+
+static inline nanos from_timeval(const struct timeval *time) {
+    struct timespec whole = {time->tv_sec, 0};
+    return later(from_timespec(&whole), time->tv_usec * MICROSECOND);
+}
+
+static inline struct timeval to_timeval(nanos time) {
+    return (struct timeval){time / SECOND, time % SECOND / MICROSECOND};
+}
+
+// Turns an error number into the convention of -1 and errno.
+static inline int fail_if(int error) {
+    if (!error) return 0;
+    errno = error;
+    return -1;
+}

@@ -1,0 +1,123 @@
+// Waiting for a virtual deadline: publish it, then sleep until the event or the poke arrives.
+#include "shim.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+// A waiter looks at the clock this often in real time, in case its poke cannot be delivered.
+#define SAFETY_SLICE (10 * SECOND)
+// And this often when no slot is free, so that no poke will come.
+#define UNPUBLISHED_SLICE (5 * MILLISECOND)
+// Alarms have nothing to fall back on, so waits leave them some slots.
+#define WAIT_SLOTS (SLOTS - 256)
+
+// Not on the stack: a signal handler may leave a wait by longjmp, and its poke may still come.
+static THREAD_LOCAL struct limit limit;
+static THREAD_LOCAL struct slot *volatile published;
+static THREAD_LOCAL uint64_t published_as;
+static THREAD_LOCAL volatile sig_atomic_t poke_arrived;
+
+// Whether the poke lands before the system call or during it, the kernel next reads a limit that
+// has run out. So no poke is lost, even in the waits that libc restarts by itself.
+void on_poke(int signal) {
+    (void)signal;
+    limit = (struct limit){0};
+    poke_arrived = true;
+}
+
+static sigset_t only_poke(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, POKE);
+    return set;
+}
+
+// Takes a poke that is on its way, which would otherwise interrupt some later call.
+static void absorb_poke(void) {
+    sigset_t poke = only_poke(), before;
+    struct timespec patience = {1, 0};
+    pthread_sigmask(SIG_BLOCK, &poke, &before);
+    while (!poke_arrived &&
+           KERNEL(SYS_rt_sigtimedwait, &poke, NULL, &patience, KERNEL_SIGSET_SIZE) < 0 &&
+           errno == EINTR) {
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+// Gives up this thread's slot, and tells whether a poke reached the wait.
+static bool withdraw(void) {
+    struct slot *slot = published;
+    published = NULL;
+    limit = (struct limit){0};
+    // After a fork in a signal handler, the slot is the parent's.
+    if (!slot || slot->owner != published_as || owner_for(gettid()).word != published_as)
+        return false;
+    int saved = errno;
+    bool sent = atomic_exchange(&slot->due, NEVER) == POKED;
+    bool arrived = poke_arrived;
+    slot->owner = 0;
+    if (sent && !arrived) absorb_poke();
+    errno = saved;
+    return sent && arrived;
+}
+
+static void set_limit(nanos slice) {
+    struct timespec now;
+    KERNEL(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    limit = (struct limit){to_timespec(slice), to_timespec(from_timespec(&now) + slice)};
+}
+
+// Sets the limit for one try, and tells whether that try is the last.
+static bool publish(nanos due) {
+    // A wait that a signal handler interrupted, or left by longjmp, still holds its slot.
+    withdraw();
+    if (is_due(due)) return true;
+    union owner owner = owner_for(gettid());
+    struct slot *slot = claim_slot(owner, WAIT_SLOTS);
+    set_limit(slot ? SAFETY_SLICE : UNPUBLISHED_SLICE);
+    if (slot) {
+        poke_arrived = false;
+        slot->due = due;
+        published_as = owner.word;
+        published = slot;
+    }
+    return false;
+}
+
+int wait_polling(nanos due, const sigset_t *mask, poll_attempt *attempt, void *call) {
+    int saved = errno, result;
+    // Signals come in only during a try: one that landed between two would lose its EINTR.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    sigset_t during = mask ? *mask : before;
+    sigdelset(&during, POKE);
+    for (;;) {
+        // The last try does not sleep, but an answer that came with the poke beats the time-out.
+        bool last = publish(due);
+        result = attempt(call, &limit.duration, &during);
+        bool poked = withdraw();
+        if (result < 0 && errno == EINTR && poked) continue;
+        if (result != 0 || last) break;
+    }
+    if (result < 0) saved = errno;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved;
+    return result;
+}
+
+int wait_blocking(nanos due, block_attempt *attempt, void *call) {
+    int saved = errno, error;
+    sigset_t poke = only_poke(), before;
+    pthread_sigmask(SIG_UNBLOCK, &poke, &before);
+    for (;;) {
+        publish(due);
+        error = attempt(call, &limit);
+        bool poked = withdraw();
+        if (error == EINTR && poked) continue;
+        if (error != ETIMEDOUT || is_due(due)) break;
+    }
+    if (sigismember(&before, POKE)) pthread_sigmask(SIG_BLOCK, &poke, NULL);
+    errno = saved;
+    return error;
+}

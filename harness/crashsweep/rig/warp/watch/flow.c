@@ -1,0 +1,85 @@
+// Letting the servers' time flow while the harness is blocked in a call to one of them.
+//
+// The thread sleeps on a timer, so a call that ends before the first tick never wakes it.
+#include "watch.h"
+
+#include <stdlib.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define FIRST_TICK (15 * MILLISECOND)
+#define TICK (2 * MILLISECOND)
+#define SPEED 5
+
+struct flow {
+    struct page *page;
+    struct gate *gate;
+    pthread_t thread;
+    pthread_mutex_t mutex; // held during a tick, so that no time moves once the last caller has left
+    int timer;
+    int depth;
+    bool closing;
+};
+
+static void set_timer(struct flow *flow, nanos first) {
+    struct itimerspec value = {to_timespec(TICK), to_timespec(first)};
+    timerfd_settime(flow->timer, 0, &value, NULL);
+}
+
+static void *run(void *data) {
+    struct flow *flow = data;
+    for (bool closing = false; !closing;) {
+        uint64_t ticks;
+        if (read(flow->timer, &ticks, sizeof ticks) < 0) continue;
+        pthread_mutex_lock(&flow->mutex);
+        // Missed ticks are dropped: a loaded machine needs its servers' time-outs to come later.
+        if (flow->depth) {
+            page_advance(flow->page, SPEED * TICK);
+            page_wake(flow->page, flow->gate, SERVER);
+        }
+        closing = flow->closing;
+        pthread_mutex_unlock(&flow->mutex);
+    }
+    return NULL;
+}
+
+EXPORT struct flow *flow_open(struct page *page, struct gate *gate) {
+    struct flow *flow = malloc(sizeof *flow);
+    if (!flow) return NULL;
+    *flow = (struct flow){.page = page,
+                          .gate = gate,
+                          .mutex = PTHREAD_MUTEX_INITIALIZER,
+                          .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    // The thread inherits this mask, and so takes none of Python's signals.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool started = flow->timer >= 0 && pthread_create(&flow->thread, NULL, run, flow) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) return flow;
+    if (flow->timer >= 0) close(flow->timer);
+    free(flow);
+    return NULL;
+}
+
+EXPORT void flow_enter(struct flow *flow) {
+    pthread_mutex_lock(&flow->mutex);
+    if (flow->depth++ == 0) set_timer(flow, FIRST_TICK);
+    pthread_mutex_unlock(&flow->mutex);
+}
+
+EXPORT void flow_leave(struct flow *flow) {
+    pthread_mutex_lock(&flow->mutex);
+    if (--flow->depth == 0) set_timer(flow, 0);
+    pthread_mutex_unlock(&flow->mutex);
+}
+
+EXPORT void flow_close(struct flow *flow) {
+    pthread_mutex_lock(&flow->mutex);
+    flow->closing = true;
+    set_timer(flow, 1);
+    pthread_mutex_unlock(&flow->mutex);
+    pthread_join(flow->thread, NULL);
+    close(flow->timer);
+    free(flow);
+}

@@ -1,0 +1,208 @@
+// Proving that every watched thread sleeps.
+//
+// One pass over the states proves nothing: a thread late in the list can wake one that has been
+// passed, and be asleep by its own turn. So the pass lies between two readings of the scheduler's
+// counts. If no count moved, no watched thread ran, and none can have woken or started another.
+#include "watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define SHORTEST_PAUSE (20 * MICROSECOND)
+#define LONGEST_PAUSE MILLISECOND
+
+enum finding { ALL_ASLEEP, ONE_RUNNABLE, CHANGED };
+
+static bool is_runnable(char state) { return state == 'R' || state == 'D'; }
+
+static bool matters(const struct thread *thread, pid_t caller) {
+    return thread->tid != caller && !thread->excused;
+}
+
+static bool keeps_busy(struct gate *gate, struct thread *thread) {
+    if (!is_runnable(read_state(thread))) return false;
+    gate->suspect = thread->tid;
+    return true;
+}
+
+#define EACH_THREAD(thread)                                                                        \
+    for (struct thread *thread = gate->threads; thread < gate->threads + gate->count; thread++)
+
+static enum finding scan(struct gate *gate, pid_t caller) {
+    // Most scans that fail do so on the same thread as the last one.
+    EACH_THREAD(thread)
+        if (thread->tid == gate->suspect && matters(thread, caller) && keeps_busy(gate, thread))
+            return ONE_RUNNABLE;
+    gate->suspect = 0;
+
+    // Any earlier reading can open the bracket, so only those that are probably stale are renewed.
+    EACH_THREAD(thread)
+        if (thread->heat > 0 && matters(thread, caller)) {
+            thread->heat--;
+            has_run(gate, thread);
+        }
+    forget_gone(gate);
+
+    // The threads that ran lately go first, as the likeliest to end the scan.
+    for (int hot = 1; hot >= 0; hot--)
+        EACH_THREAD(thread)
+            if ((thread->heat > 0) == hot && matters(thread, caller) && keeps_busy(gate, thread))
+                return ONE_RUNNABLE;
+
+    long newest = newest_pid(gate);
+    bool changed = (newest < 0 || newest != gate->proven_pid) && discover(gate);
+
+    EACH_THREAD(thread)
+        if (matters(thread, caller)) changed |= has_run(gate, thread);
+    if (changed) return CHANGED;
+    // Only now: a fork takes its pid well before the child shows in /proc.
+    gate->proven_pid = newest;
+    return ALL_ASLEEP;
+}
+
+static nanos real_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return from_timespec(&now);
+}
+
+static int await_fd(int fd, nanos timeout) {
+    struct pollfd wanted = {fd, POLLIN, 0};
+    struct timespec limit = to_timespec(timeout);
+    if (!timeout) return ppoll(&wanted, 1, &limit, NULL);
+    // The usual slack of 50 microseconds is longer than the shortest pauses.
+    int slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, MICROSECOND);
+    int ready = ppoll(&wanted, 1, &limit, NULL);
+    prctl(PR_SET_TIMERSLACK, slack);
+    return ready;
+}
+
+EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
+    pid_t caller = gettid();
+    nanos start = real_now(), allowed = patience < 1e9 ? (nanos)(patience * SECOND) : NEVER;
+    nanos pause = 0;
+    for (int changes = 0;;) {
+        int ready = await_fd(fd, pause);
+        if (ready) return ready > 0 ? READABLE : INTERRUPTED;
+
+        pthread_mutex_lock(&gate->mutex);
+        enum finding finding = scan(gate, caller);
+        pthread_mutex_unlock(&gate->mutex);
+        if (finding == ALL_ASLEEP) {
+            ready = await_fd(fd, 0);
+            return ready > 0 ? READABLE : ready ? INTERRUPTED : ASLEEP;
+        }
+        // A change may be old news, so the next scan can succeed at once.
+        pause = 0;
+        if (finding == CHANGED && ++changes <= 3) continue;
+
+        nanos waited = real_now() - start;
+        if (waited >= allowed) return BUSY;
+        // Pauses in proportion to the wait make it a quarter longer at worst.
+        pause = SHORTEST_PAUSE + waited / 4;
+        if (pause > LONGEST_PAUSE) pause = LONGEST_PAUSE;
+        if (pause > allowed - waited) pause = allowed - waited;
+    }
+}
+
+static int open_loadavg(void) {
+    int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    struct statfs origin;
+    if (fd < 0 || (fstatfs(fd, &origin) == 0 && origin.f_type == PROC_SUPER_MAGIC)) return fd;
+    // Some container runtimes mount an imitation, whose newest pid lags.
+    close(fd);
+    return -1;
+}
+
+EXPORT struct gate *gate_open(void) {
+    struct gate *gate = calloc(1, sizeof *gate);
+    if (!gate) return NULL;
+    pthread_mutex_init(&gate->mutex, NULL);
+    // Orphans must stay among our descendants.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    gate->cached_limit = files.rlim_cur < 65536 ? files.rlim_cur / 6 : 65536 / 6;
+    struct stat space;
+    if (stat("/proc/self/ns/pid", &space) == 0) gate->space = space_of(space.st_ino);
+    gate->loadavg_fd = open_loadavg();
+    gate->proven_pid = -1;
+    add_process(gate, getpid());
+    if (gate->count) return gate;
+    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
+    free(gate);
+    return NULL;
+}
+
+EXPORT void gate_close(struct gate *gate) {
+    EACH_THREAD(thread) thread->gone = true;
+    forget_gone(gate);
+    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
+    free(gate->threads);
+    free(gate->excused.items);
+    free(gate);
+}
+
+EXPORT void gate_watch(struct gate *gate, pid_t pid) {
+    pthread_mutex_lock(&gate->mutex);
+    add_process(gate, pid);
+    gate->proven_pid = -1;
+    pthread_mutex_unlock(&gate->mutex);
+}
+
+EXPORT void gate_excuse(struct gate *gate, const pid_t *pids, int count) {
+    pthread_mutex_lock(&gate->mutex);
+    // The last proof did not cover a fork that an excused process had under way.
+    if (gate->excused.count) gate->proven_pid = -1;
+    free(gate->excused.items);
+    pid_t *copy = count ? malloc(count * sizeof *pids) : NULL;
+    if (copy) memcpy(copy, pids, count * sizeof *pids);
+    gate->excused = (struct pids){copy, copy ? count : 0};
+    EACH_THREAD(thread) thread->excused = is_excused(gate, thread->pid);
+    pthread_mutex_unlock(&gate->mutex);
+}
+
+static void refresh(struct gate *gate) {
+    long newest = newest_pid(gate);
+    if (newest < 0 || newest != gate->proven_pid) discover(gate);
+    forget_gone(gate);
+}
+
+EXPORT nanos gate_cpu(struct gate *gate) {
+    pid_t caller = gettid();
+    pthread_mutex_lock(&gate->mutex);
+    refresh(gate);
+    EACH_THREAD(thread)
+        if (thread->tid != caller) has_run(gate, thread);
+    nanos total = gate->cpu;
+    pthread_mutex_unlock(&gate->mutex);
+    return total;
+}
+
+// Writes up to `capacity` pairs of pid and tid, and returns how many there are in all.
+EXPORT int gate_running(struct gate *gate, pid_t *pairs, int capacity) {
+    pid_t caller = gettid();
+    int found = 0;
+    pthread_mutex_lock(&gate->mutex);
+    refresh(gate);
+    EACH_THREAD(thread) {
+        if (thread->tid == caller || !is_runnable(read_state(thread))) continue;
+        if (found < capacity) {
+            pairs[2 * found] = thread->pid;
+            pairs[2 * found + 1] = thread->tid;
+        }
+        found++;
+    }
+    pthread_mutex_unlock(&gate->mutex);
+    return found;
+}

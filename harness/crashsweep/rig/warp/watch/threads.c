@@ -1,0 +1,174 @@
+// The list of watched threads, and what /proc says about each.
+#include "watch.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HOT 16
+
+static int open_file(const struct thread *thread, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", thread->pid, thread->tid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool means_gone(int error) { return error == ESRCH || error == ENOENT; }
+
+// Reads through `fd` if that is open, which is several times faster, and cannot reach a later
+// thread that has the same id.
+static bool read_file(struct thread *thread, int fd, const char *name, char *text, size_t size) {
+    int file = fd >= 0 ? fd : open_file(thread, name);
+    ssize_t length = file >= 0 ? pread(file, text, size - 1, 0) : -1;
+    if (length < 0 && means_gone(errno)) thread->gone = true;
+    if (fd < 0 && file >= 0) close(file);
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+char read_state(struct thread *thread) {
+    // The state follows the name, which may hold any character but is short.
+    char text[96];
+    if (!read_file(thread, thread->stat_fd, "stat", text, sizeof text))
+        return thread->gone ? GONE : 'R';
+    const char *name_end = strrchr(text, ')');
+    // A thread in state X is about to go, and may not have told its parent yet.
+    return name_end && name_end[2] != GONE ? name_end[2] : 'R';
+}
+
+bool has_run(struct gate *gate, struct thread *thread) {
+    char text[96], *rest;
+    if (!read_file(thread, thread->schedstat_fd, "schedstat", text, sizeof text)) return true;
+    struct usage usage = {.runtime = strtoll(text, &rest, 10)};
+    usage.runs = strtoll(strrchr(rest, ' '), NULL, 10);
+    if (usage.runtime == thread->usage.runtime && usage.runs == thread->usage.runs) return false;
+    if (usage.runtime > thread->usage.runtime) gate->cpu += usage.runtime - thread->usage.runtime;
+    thread->usage = usage;
+    thread->heat = HOT;
+    return true;
+}
+
+long newest_pid(struct gate *gate) {
+    char text[128];
+    ssize_t length = pread(gate->loadavg_fd, text, sizeof text - 1, 0);
+    if (length <= 0) return -1;
+    text[length] = '\0';
+    const char *last = strrchr(text, ' ');
+    return last ? atol(last) : -1;
+}
+
+bool is_excused(const struct gate *gate, pid_t pid) {
+    for (int i = 0; i < gate->excused.count; i++)
+        if (gate->excused.items[i] == pid) return true;
+    return false;
+}
+
+// The last number on a line of /proc's status file, which is the id in the innermost namespace.
+static pid_t innermost(const char *status, const char *label, pid_t otherwise) {
+    const char *line = strstr(status, label);
+    const char *end = line ? strchr(line + 1, '\n') : NULL;
+    const char *last = end ? memrchr(line, '\t', end - line) : NULL;
+    return last ? atoi(last) : otherwise;
+}
+
+static union owner identify(const struct gate *gate, struct thread *thread) {
+    char status[4096], path[64];
+    read_file(thread, -1, "status", status, sizeof status);
+    snprintf(path, sizeof path, "/proc/%d/task/%d/ns/pid", thread->pid, thread->tid);
+    struct stat space;
+    return (union owner){.pid = innermost(status, "\nNStgid:", thread->pid),
+                         .tid = innermost(status, "\nNSpid:", thread->tid),
+                         .space = stat(path, &space) ? gate->space : space_of(space.st_ino)};
+}
+
+static bool knows(const struct gate *gate, pid_t tid) {
+    for (int i = 0; i < gate->count; i++)
+        if (gate->threads[i].tid == tid && !gate->threads[i].gone) return true;
+    return false;
+}
+
+static void add_thread(struct gate *gate, pid_t pid, pid_t tid) {
+    if (gate->count == gate->capacity) {
+        int capacity = 2 * gate->capacity + 64;
+        struct thread *threads = realloc(gate->threads, capacity * sizeof *threads);
+        if (!threads) return;
+        gate->threads = threads;
+        gate->capacity = capacity;
+    }
+    struct thread *thread = &gate->threads[gate->count++];
+    *thread = (struct thread){.pid = pid, .tid = tid, .excused = is_excused(gate, pid)};
+    bool cached = gate->count <= gate->cached_limit;
+    thread->stat_fd = cached ? open_file(thread, "stat") : -1;
+    thread->schedstat_fd = cached ? open_file(thread, "schedstat") : -1;
+    thread->inside = identify(gate, thread);
+    has_run(gate, thread);
+}
+
+bool add_process(struct gate *gate, pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
+    if (!tasks) {
+        if (!means_gone(errno)) return true;
+        for (int i = 0; i < gate->count; i++)
+            if (gate->threads[i].pid == pid) gate->threads[i].gone = true;
+        return true;
+    }
+    bool grew = false;
+    for (struct dirent *entry; (entry = readdir(tasks));) {
+        pid_t tid = atoi(entry->d_name);
+        if (tid <= 0 || knows(gate, tid)) continue;
+        add_thread(gate, pid, tid);
+        grew |= !is_excused(gate, pid);
+    }
+    closedir(tasks);
+    return grew;
+}
+
+static bool add_children(struct gate *gate, int index) {
+    int fd = open_file(&gate->threads[index], "children");
+    if (fd < 0 && means_gone(errno)) gate->threads[index].gone = true;
+    if (fd < 0) return true;
+    FILE *children = fdopen(fd, "r");
+    if (!children) {
+        close(fd);
+        return true;
+    }
+    bool grew = false;
+    for (pid_t child; fscanf(children, "%d", &child) == 1;)
+        if (!knows(gate, child)) grew |= add_process(gate, child);
+    fclose(children);
+    return grew;
+}
+
+// A process stays on the list until it is gone, so a children file that skips it does no harm.
+bool discover(struct gate *gate) {
+    bool grew = false;
+    for (int i = 0; i < gate->count; i++) {
+        if (gate->threads[i].gone) continue;
+        if (gate->threads[i].tid == gate->threads[i].pid)
+            grew |= add_process(gate, gate->threads[i].pid);
+        grew |= add_children(gate, i);
+    }
+    // Again for our main thread, which adopts the children of whatever exited during the walk.
+    return add_children(gate, 0) || grew;
+}
+
+void forget_gone(struct gate *gate) {
+    int kept = 0;
+    for (int i = 0; i < gate->count; i++) {
+        struct thread *thread = &gate->threads[i];
+        if (!thread->gone) {
+            gate->threads[kept++] = *thread;
+            continue;
+        }
+        if (thread->stat_fd >= 0) close(thread->stat_fd);
+        if (thread->schedstat_fd >= 0) close(thread->schedstat_fd);
+    }
+    gate->count = kept;
+}

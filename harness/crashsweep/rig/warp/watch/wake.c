@@ -1,0 +1,174 @@
+// Reading the published deadlines, and signalling the owners of those that are due.
+#include "watch.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Real seconds that a process gets to act on one kind of deadline before the other kind comes.
+#define TURN 0.05
+
+struct deadline {
+    struct slot *slot;
+    union owner owner;
+    nanos due;
+};
+
+EXPORT size_t page_size(void) { return sizeof(struct page); }
+
+EXPORT void page_advance(struct page *page, nanos delay) { page->elapsed += delay; }
+
+static bool is_alarm(union owner owner) { return owner.tid == 0; }
+
+static bool same_process(union owner one, union owner other) {
+    return one.pid == other.pid && one.space == other.space;
+}
+
+// The waiting thread or, for an alarm, the process's main thread.
+static struct thread *find(struct gate *gate, union owner owner) {
+    unsigned tid = is_alarm(owner) ? owner.pid : owner.tid;
+    for (struct thread *thread = gate->threads; thread < gate->threads + gate->count; thread++)
+        if (thread->inside.tid == tid && same_process(thread->inside, owner) && !thread->gone)
+            return thread;
+    return NULL;
+}
+
+static bool has_exited(const struct gate *gate, union owner owner) {
+    // In another namespace, the watched threads are all that can be seen.
+    if (owner.space != gate->space) return true;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d", (int)owner.pid,
+             (int)(is_alarm(owner) ? owner.pid : owner.tid));
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static void reclaim(struct slot *slot, union owner owner) {
+    // Keeps the slot claimed while its deadline is cleared, so that a new owner's is not.
+    if (!atomic_compare_exchange_strong(&slot->owner, &owner.word, UINT64_MAX)) return;
+    slot->due = NEVER;
+    slot->owner = 0;
+}
+
+static int earlier_first(const void *one, const void *other) {
+    nanos a = ((const struct deadline *)one)->due, b = ((const struct deadline *)other)->due;
+    return (a > b) - (a < b);
+}
+
+// Lists the deadlines of watched threads up to `until`, in order, and frees the slots of the dead.
+static int collect(struct page *page, struct gate *gate, enum role role, nanos until,
+                   struct deadline *found, int used) {
+    int count = 0;
+    bool discovered = false;
+    for (struct slot *slot = page->slots; slot < page->slots + used; slot++) {
+        union owner owner = {.word = slot->owner};
+        if (!owner.word || owner.word == UINT64_MAX || owner.role != role) continue;
+        if (!find(gate, owner) && !discovered) {
+            discover(gate);
+            discovered = true;
+        }
+        nanos due = slot->due;
+        if (!find(gate, owner)) {
+            if (has_exited(gate, owner)) reclaim(slot, owner);
+        } else if (is_deadline(due) && due <= until && slot->owner == owner.word) {
+            found[count++] = (struct deadline){slot, owner, due};
+        }
+    }
+    qsort(found, count, sizeof *found, earlier_first);
+    return count;
+}
+
+// The state of a deadline's owner, read now: it may have been stopped or killed since any scan.
+static char state_of(struct gate *gate, union owner owner) {
+    struct thread *thread = find(gate, owner);
+    char state = thread ? read_state(thread) : GONE;
+    if (state != 'Z') return state;
+    // A process outlives its main thread while it has others.
+    if (is_alarm(owner))
+        for (struct thread *other = gate->threads; other < gate->threads + gate->count; other++)
+            if (other != thread && other->pid == thread->pid && !other->gone)
+                return read_state(other);
+    return GONE;
+}
+
+static bool is_stopped(char state) { return state == 'T' || state == 't'; }
+
+// Any process can write to the page, so its count is not trusted.
+static int slots_used(struct page *page) {
+    int used = page->used;
+    return used < 1 ? 1 : used > SLOTS ? SLOTS : used;
+}
+
+// The earliest deadline that its owner can act on, or -1.
+EXPORT nanos page_next_due(struct page *page, struct gate *gate, enum role role) {
+    int used = slots_used(page);
+    struct deadline deadlines[used];
+    nanos next = -1;
+    pthread_mutex_lock(&gate->mutex);
+    int count = collect(page, gate, role, FARTHEST, deadlines, used);
+    for (int i = 0; i < count && next < 0; i++) {
+        char state = state_of(gate, deadlines[i].owner);
+        if (state == GONE) reclaim(deadlines[i].slot, deadlines[i].owner);
+        else if (!is_stopped(state)) next = deadlines[i].due;
+    }
+    pthread_mutex_unlock(&gate->mutex);
+    return next;
+}
+
+static bool send_alarm(const struct thread *thread, struct deadline deadline, nanos now) {
+    nanos next = next_expiry(deadline.due, deadline.slot->interval, now);
+    return atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, next) &&
+           kill(thread->pid, SIGALRM) == 0;
+}
+
+static bool send_poke(const struct thread *thread, struct deadline deadline) {
+    // From here the thread will not leave its wait without the poke.
+    if (!atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, POKED)) return false;
+    if (deadline.slot->owner == deadline.owner.word &&
+        syscall(SYS_tgkill, thread->pid, thread->tid, POKE) == 0)
+        return true;
+    nanos poked = POKED;
+    atomic_compare_exchange_strong(&deadline.slot->due, &poked, deadline.due);
+    return false;
+}
+
+// Tells whether this woke anybody. A stopped process gets its signal when it continues.
+static bool deliver(struct gate *gate, struct deadline deadline, nanos now) {
+    char state = state_of(gate, deadline.owner);
+    struct thread *thread = find(gate, deadline.owner);
+    if (state == GONE || !thread) return false;
+    thread->heat++;
+    bool sent =
+        is_alarm(deadline.owner) ? send_alarm(thread, deadline, now) : send_poke(thread, deadline);
+    return sent && !is_stopped(state);
+}
+
+// One step can pass both an alarm and a wait of one process. The earlier must take effect first:
+// the alarm interrupts the wait, or the wait ends and the alarm is cancelled.
+static bool must_take_turns(const struct deadline *deadlines, int first, int next) {
+    for (int i = first; i < next; i++)
+        if (same_process(deadlines[i].owner, deadlines[next].owner) &&
+            is_alarm(deadlines[i].owner) != is_alarm(deadlines[next].owner))
+            return true;
+    return false;
+}
+
+EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
+    int used = slots_used(page), woken = 0;
+    struct deadline deadlines[used];
+    nanos now = page->elapsed;
+    pthread_mutex_lock(&gate->mutex);
+    int count = collect(page, gate, role, now, deadlines, used);
+    for (int i = 0, first = 0; i < count; i++) {
+        if (must_take_turns(deadlines, first, i)) {
+            pthread_mutex_unlock(&gate->mutex);
+            gate_settle(gate, -1, TURN);
+            pthread_mutex_lock(&gate->mutex);
+            first = i;
+        }
+        woken += deliver(gate, deadlines[i], now);
+    }
+    pthread_mutex_unlock(&gate->mutex);
+    return woken;
+}

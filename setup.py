@@ -1,0 +1,35 @@
+"""Builds the virtual clock. Where that fails, the package still installs, with the real clock."""
+
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+
+WARP = Path("harness/crashsweep/rig/warp")
+
+
+def library(name: str) -> Extension:
+    """A plain shared library, for LD_PRELOAD or ctypes. It uses nothing of Python's."""
+    return Extension(
+        f"crashsweep.rig.warp._{name}",
+        sources=sorted(path.as_posix() for path in (WARP / name).glob("*.c")),
+        depends=sorted(path.as_posix() for path in WARP.rglob("*.h")),
+        define_macros=[("_GNU_SOURCE", None)],
+        extra_compile_args=[
+            "-std=gnu11",
+            "-Wextra",
+            "-fvisibility=hidden",
+            # Fortified headers define some of the functions that the shim replaces.
+            "-U_FORTIFY_SOURCE",
+            "-Werror=implicit-function-declaration",
+        ],
+        # Nothing is left to bind inside a signal handler, and a missing symbol fails the build.
+        extra_link_args=["-Wl,-z,now", "-Wl,-z,defs", "-Wl,-Bsymbolic-functions"],
+        libraries=["dl", "pthread", "rt"],
+        # Gives the file one name under every version of Python.
+        py_limited_api=True,
+        optional=True,
+    )
+
+
+setup(ext_modules=[library("shim"), library("watch")] if sys.platform == "linux" else [])
