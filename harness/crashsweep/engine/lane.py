@@ -1,0 +1,185 @@
+"""A lane: one process with its own servers and clock, which performs one run at a time."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from crashsweep.engine import recording
+from crashsweep.engine.pace import FINE, GROWTH, Care, Pace
+from crashsweep.engine.recorder import Recorder, Unclear
+from crashsweep.engine.stage import Stage
+from crashsweep.engine.trial import Trial
+from crashsweep.model.baseline import Background, Baseline, Recording
+from crashsweep.model.errors import CannotRun, CrashsweepError
+from crashsweep.model.history import Event, History, Job, Operation
+from crashsweep.model.plan import ENQUEUE, Plan
+from crashsweep.model.target import Case, Target
+from crashsweep.rig.rig import Blueprint, Rig, Seed
+from crashsweep.rig.workspace import Workspace
+
+AFTER_SETUP = "setup"
+# Repeats of one operation that are recorded before it is taken for idle traffic.
+RECORDED_REPEATS, TRIAL_REPEATS = 5000, 500
+
+
+@dataclass(frozen=True)
+class Run:
+    history: History
+    logs: dict[str, str]
+    real_s: float
+    # Why it cannot be judged.
+    trouble: str | None = None
+    # It began from a copy of the stores that an earlier `enqueue` left.
+    copied: bool = False
+
+
+@dataclass(frozen=True)
+class Enqueued:
+    """A run as it stood when its jobs had been enqueued."""
+
+    snapshot: str
+    jobs: tuple[Job, ...]
+    events: tuple[Event, ...]
+    at: float
+
+
+class Lane:
+    def __init__(
+        self, target: Target, blueprint: Blueprint, horizon: float, seed: Seed | None
+    ) -> None:
+        self._target, self._horizon = target, horizon
+        self._rig = Rig(target, blueprint, Workspace(), seed)
+        self._baselines: dict[str, Baseline] = {}
+        self._enqueued: dict[str, Enqueued] = {}
+
+    def describe(self) -> tuple[str, str | None]:
+        """The network in use, and what was injected into the user's processes."""
+        authority = self._rig.authority
+        return self._rig.network.name, authority.disclosure if authority else None
+
+    def set_up(self, folder: Path) -> Seed:
+        rig = self._rig
+        if self._target.setup:
+            with self._recording(Case(), Background(), snapshot=None) as stage:
+                stage.play(recording.set_up(stage))
+            rig.epoch = math.ceil(rig.clock.wall() / 10) * 10 + 7
+        rig.snapshot(AFTER_SETUP)
+        return rig.export(folder)
+
+    def record_idle(self, case: Case) -> Background:
+        with self._recording(case, Background(), learning=True) as stage:
+            stage.play(recording.idle(stage))
+        return stage.recorder.background
+
+    def record_clean(self, case: Case, background: Background, pause: float | None) -> Recording:
+        """The repeat, for which `pause` is known, starts later so that timestamps differ."""
+        first = self._clean(case, background, pause, pause or 0)
+        if pause is None and first.pause * GROWTH > FINE and self._rig.clock.name == "virtual":
+            # The job slept for long, and big steps may have starved its worker's heartbeats.
+            return self._clean(case, background, None, first.pause)
+        return first
+
+    def learn(self, baseline: Baseline) -> None:
+        self._baselines[baseline.case] = baseline
+
+    def run(self, plan: Plan, care: Care | None) -> Run:
+        """With `care`, no short cut is taken."""
+        started, rig = time.monotonic(), self._rig
+        case, baseline = self._target.case(plan.case), self._baselines[plan.case]
+        in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
+        copying = rig.clock.name == "virtual" and not care and not in_enqueue
+        copy = self._enqueued.get(case.name) if copying else None
+        at = copy.at if copy else 0
+        rig.begin(copy.snapshot if copy else AFTER_SETUP, rig.epoch + at, case.refuse, at)
+        shapes = Counter(operation.shape for operation in baseline.clean.each(Operation))
+        repeats = max(TRIAL_REPEATS, 3 * max(shapes.values(), default=0))
+        recorder = Recorder(rig, baseline.background, repeats, learning=False)
+        pace = Pace(self._horizon, baseline.pause, care)
+        stage = Stage(rig, case, recorder, self._horizon, pace, baseline)
+        trial, trouble = Trial(stage, plan), None
+        try:
+            with self._guarded(stage):
+                if copy:
+                    recorder.jobs += copy.jobs
+                    recorder.events += copy.events
+                else:
+                    stage.play(trial.produce())
+                    if copying and not rig.ledger.calls:
+                        self._keep_enqueued(stage)
+                stage.play(trial.work())
+        except (Unclear, CannotRun) as error:
+            trouble = str(error)
+        logs = {name: process.log() for name, process in stage.crew.processes.items()}
+        return Run(trial.history(), logs, time.monotonic() - started, trouble, copy is not None)
+
+    def _keep_enqueued(self, stage: Stage) -> None:
+        """Later trials start from here, with the clock set back, and spare the enqueuer's start."""
+        name, at = f"enqueued{len(self._enqueued)}", stage.now
+        self._rig.snapshot(name)
+        self._rig.begin(None, self._rig.epoch + at, stage.case.refuse, at)
+        history = stage.history(name)
+        self._enqueued[stage.case.name] = Enqueued(name, history.jobs, history.events, at)
+
+    def _clean(
+        self, case: Case, background: Background, pause: float | None, fine: float
+    ) -> Recording:
+        with self._recording(case, background, later=0 if pause is None else 2) as stage:
+            stage.pace = Pace(self._horizon, fine, None)
+            run = recording.CleanRun(stage, pause)
+            stage.play(run.play())
+            return run.recording()
+
+    @contextmanager
+    def _recording(
+        self,
+        case: Case,
+        background: Background,
+        *,
+        snapshot: str | None = AFTER_SETUP,
+        later: float = 0,
+        learning: bool = False,
+    ) -> Iterator[Stage]:
+        rig = self._rig
+        rig.begin(snapshot, rig.epoch + later, case.refuse, 0)
+        recorder = Recorder(rig, background, RECORDED_REPEATS, learning=learning)
+        stage = Stage(rig, case, recorder, self._horizon, Pace(self._horizon, 0, None))
+        try:
+            with self._guarded(stage):
+                yield stage
+        except Unclear as error:
+            raise CannotRun(str(error)) from None
+
+    @contextmanager
+    def _guarded(self, stage: Stage) -> Iterator[None]:
+        """Whatever the worker seemed to do, a fault of the rig or of a fake is told first."""
+        try:
+            yield
+        except (Unclear, CrashsweepError):
+            self._check(stage)
+            raise
+        else:
+            self._check(stage)
+        finally:
+            stage.close()
+
+    def _check(self, stage: Stage) -> None:
+        rig = self._rig
+        if not stage.stores_down:
+            rig.check()
+        if rig.provider.errors:
+            raise Unclear(f"the fake provider failed: {rig.provider.errors[0]}")
+        authority = rig.authority
+        if hosts := [*rig.ledger.undeclared_hosts, *(authority.refused if authority else ())]:
+            raise Unclear(
+                f"a request to {hosts[0]} was refused, since no [route] or [provider] names that "
+                "host. Declare it: nothing is ever forwarded to a real host."
+            )
+        if authority and authority.distrusted:
+            raise Unclear(
+                f"the client of {authority.distrusted[0]} rejected the harness's certificate. "
+                "Give it the CA file that SSL_CERT_FILE names."
+            )

@@ -1,0 +1,221 @@
+"""Turns the relay's traffic into a history, and springs the trap at a fault's point."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from crashsweep.analysis import traffic
+from crashsweep.analysis.jobs import learn
+from crashsweep.analysis.shapes import text_of
+from crashsweep.model.baseline import Background
+from crashsweep.model.exchange import Reply, Request
+from crashsweep.model.history import Event, Idle, Job, Operation
+from crashsweep.model.plan import Injection
+from crashsweep.model.secrets import mask
+from crashsweep.rig.connection import Connection
+from crashsweep.rig.rig import Rig
+from crashsweep.wire.framer import WireError
+
+SETUP = "setup"
+MAX_EVENTS = 100_000
+CALLS = ("provider", "mail")
+# An operation sent this soon after the last reply, by the same process, follows it directly.
+DIRECTLY = 0.1
+
+
+class Unclear(Exception):
+    """The run cannot be judged. The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A request that awaits its reply."""
+
+    request: Request
+    sent: traffic.Sent
+    at: float
+    nth: int
+    # How many faults had fired, and how many operations had been recorded, when it was sent.
+    faults: int
+    progress: int
+
+
+@dataclass
+class Line:
+    """What is known of one connection."""
+
+    waiting: deque[Exchange] = field(default_factory=deque)
+    transaction: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Catch:
+    """An operation that is being held."""
+
+    injection: Injection
+    connection: Connection
+    operation: str
+    progress: int
+
+
+class Recorder:
+    def __init__(self, rig: Rig, background: Background, repeats: int, *, learning: bool) -> None:
+        self._rig, self.background = rig, background
+        self._repeats, self._learning = repeats, learning
+        self.events: list[Event] = []
+        self.jobs: list[Job] = []
+        self.roles: dict[str, str] = {}
+        # The job that each enqueuer is making.
+        self.making: dict[str, int] = {}
+        self.services: set[str] = set()
+        self.connected: set[str] = set()
+        self.on_traffic: Callable[[str], None] | None = None
+        self.armed: Injection | None = None
+        self.at_request = False
+        self.caught: Catch | None = None
+        # Operations of the job, idle operations, and the time at which anything last happened.
+        self.progress = self.polls = self.polls_at_news = 0
+        self.last_news = rig.elapsed()
+        self.last_talker = ""
+        self.operations_by: Counter[str] = Counter()
+        self._lines: dict[Connection, Line] = {}
+        self._sent: Counter[str] = Counter()
+        self._answered: Counter[tuple[str, str]] = Counter()
+        self._folded: dict[str, Idle] = {}
+        self._faults = self._calls = 0
+        self._last: Operation | None = None
+
+    def add(self, event: Event) -> None:
+        self.flush()
+        self.events.append(event)
+        self.last_news, self.polls_at_news = self._rig.elapsed(), self.polls
+        if len(self.events) > MAX_EVENTS:
+            raise Unclear(f"the history passed the limit of {MAX_EVENTS:,} events")
+
+    def flush(self) -> None:
+        self.events += self._folded.values()
+        self._folded.clear()
+        calls = self._rig.ledger.calls[self._calls :]
+        self._calls += len(calls)
+        self.events += calls
+
+    def count_afresh(self) -> None:
+        """A fault has fired: the points of the next one are counted from here."""
+        self._faults += 1
+        self._sent.clear()
+        self._answered.clear()
+
+    def waiting(self) -> list[tuple[Connection, float]]:
+        """Each connection with a request unanswered, and since when."""
+        return [(c, line.waiting[0].at) for c, line in self._lines.items() if line.waiting]
+
+    def opened(self, connection: Connection) -> None:
+        self.connected.add(connection.process)
+        if self.roles[connection.process] != SETUP:
+            self._lines[connection] = Line()
+        if self.on_traffic:
+            self.on_traffic(connection.process)
+
+    def closed(self, connection: Connection) -> None:
+        self._lines.pop(connection, None)
+
+    def garbled(self, connection: Connection, error: WireError) -> None:
+        raise Unclear(
+            f"the relay cannot follow {connection.process}'s connection to {connection.service}: "
+            f"{error}"
+        )
+
+    def sending(self, connection: Connection, request: Request) -> bool:
+        if (line := self._lines.get(connection)) is None:
+            return False
+        role, service = self.roles[connection.process], connection.service
+        self.services.add(service)
+        sent = traffic.classify_request(
+            role, service, request, self.jobs, self.background, line.transaction
+        )
+        if self._learning:
+            traffic.learn_request(self.background, sent, request)
+        elif self.on_traffic and not sent.idle:
+            self.on_traffic(connection.process)
+        self._sent[sent.key] += 1
+        nth = self._sent[sent.key]
+        line.waiting.append(
+            Exchange(request, sent, self._rig.elapsed(), nth, self._faults, self.progress)
+        )
+        point = self.armed.point if self.armed and self.at_request else None
+        if point and point.shape == sent.key and point.nth_sent == nth:
+            return self._spring(connection, request)
+        return False
+
+    def answered(self, connection: Connection, request: Request, reply: Reply) -> bool:
+        if (line := self._lines.get(connection)) is None:
+            return False
+        while (exchange := line.waiting.popleft()).request is not request:
+            pass
+        sent, process = exchange.sent, connection.process
+        if reply.kind == "void":
+            self._sent[sent.key] -= exchange.faults == self._faults
+            return False
+        if (index := self.making.get(process)) is not None:
+            others = {id_ for job in self.jobs for id_ in job.ids}
+            taken = self.background.tokens | others
+            self.jobs[index] = learn(self.jobs[index], connection.service, request, reply, taken)
+        answer = traffic.classify_reply(sent, reply, self.jobs, self.background)
+        line.transaction = (answer.jobs or line.transaction) if request.pending else ()
+        if self._learning:
+            traffic.learn_reply(self.background, sent, reply)
+        if answer.idle:
+            self._fold(process)
+            return False
+        self._answered[sent.key, answer.key] += 1
+        nth = self._answered[sent.key, answer.key]
+        # A stuck job can renew its lease for ever. That must not keep time from passing.
+        if nth > self._repeats and connection.service not in CALLS:
+            self._fold(process)
+            return False
+        self._record(connection, exchange, reply, answer)
+        point = self.armed.point if self.armed and not self.at_request else None
+        if point and (point.shape, point.reply, point.nth_answered) == (sent.key, answer.key, nth):
+            return self._spring(connection, request)
+        return False
+
+    def _fold(self, process: str) -> None:
+        self.polls += 1
+        self.last_talker = process
+        stretch = self._folded.get(process)
+        at, count = (stretch.at, stretch.count) if stretch else (self._rig.elapsed(), 0)
+        self._folded[process] = Idle(at, process, count + 1)
+
+    def _record(
+        self, connection: Connection, exchange: Exchange, reply: Reply, answer: traffic.Answered
+    ) -> None:
+        sent, process, last = exchange.sent, connection.process, self._last
+        role, now = self.roles[process], self._rig.elapsed()
+        directly = last is not None and last.process == process and now - last.at < DIRECTLY
+        self._last = Operation(
+            at=now,
+            process=process,
+            role=role,
+            service=connection.service,
+            name=sent.shape.name,
+            text=mask(text_of(connection.service, exchange.request)),
+            outcome=mask(reply.summary[:200]),
+            shape=sent.key,
+            reply=answer.key,
+            nth_sent=None if sent.idle or exchange.faults != self._faults else exchange.nth,
+            jobs=answer.jobs,
+            call=reply.call,
+            reads=sent.shape.reads,
+            pending=exchange.request.pending,
+            follows=directly and exchange.progress == self.progress,
+        )
+        self.progress += 1
+        self.operations_by[process] += 1
+        self.add(self._last)
+
+    def _spring(self, connection: Connection, request: Request) -> bool:
+        assert self.armed
+        operation = mask(text_of(connection.service, request))
+        self.caught = Catch(self.armed, connection, operation, self.progress)
+        self.armed = None
+        return True
