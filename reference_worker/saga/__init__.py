@@ -1,0 +1,1 @@
+"""The saga coordinator. It knows steps and compensations, and nothing about orders."""
