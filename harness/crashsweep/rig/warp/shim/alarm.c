@@ -12,7 +12,7 @@ WRAPS(getitimer)
 WRAPS(alarm)
 WRAPS(ualarm)
 
-static struct slot *find_alarm(void) {
+static struct slot *alarm_slot(void) {
     uint64_t owner = owner_for(0).word;
     for (int index = 0, used = page->used; index < used; index++)
         if (page->slots[index].owner == owner) return &page->slots[index];
@@ -33,7 +33,7 @@ static bool is_valid(const struct timeval *time) {
 
 EXPORT int getitimer(__itimer_which_t which, struct itimerval *value) {
     if (which != ITIMER_REAL || !warped() || !value) return REAL(getitimer)(which, value);
-    struct slot *slot = find_alarm();
+    struct slot *slot = alarm_slot();
     *value = slot ? describe(slot->due, slot->interval) : describe(NEVER, 0);
     return 0;
 }
@@ -44,7 +44,7 @@ EXPORT int setitimer(__itimer_which_t which, const struct itimerval *value, stru
     if (!is_valid(&wanted.it_value) || !is_valid(&wanted.it_interval)) return fail_if(EINVAL);
 
     bool arming = timerisset(&wanted.it_value);
-    struct slot *slot = find_alarm();
+    struct slot *slot = alarm_slot();
     if (!slot && arming && !(slot = claim_slot(owner_for(0), SLOTS))) return fail_if(ENOMEM);
     if (old) *old = describe(NEVER, 0);
     if (!slot) return 0;
