@@ -12,7 +12,7 @@ def place_order(database: Database, order_id: int, sku: str, quantity: int) -> i
 
     Safe to repeat, so a caller that got no answer can simply call again.
     """
-    wanted = {"order_id": order_id, "sku": sku, "quantity": quantity}
+    wanted: dict[str, Any] = {"order_id": order_id, "sku": sku, "quantity": quantity}
     latest = database.one("place_order", **wanted) or database.one("latest_revision", **wanted)
     if latest is None:
         raise UsageError(f"there is no product {sku!r}")
