@@ -4,14 +4,16 @@ Clients and the docker SDK are slow to import, so each is imported where it is f
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Literal, Protocol
 
-from crashsweep.model.errors import CannotRun
+from crashsweep.model.errors import CannotRun, RigFailure
 from crashsweep.model.target import Service
 from crashsweep.rig import binaries
-from crashsweep.rig.host import Host
+from crashsweep.rig.containers import images
+from crashsweep.rig.containers.engine import find_engine
+from crashsweep.rig.host import QUIET_TOXIPROXY, Host
 from crashsweep.rig.local import LocalHost, LocalPostgresHost
 from crashsweep.rig.network import BuiltinNetwork, Network
 from crashsweep.rig.server import Server
@@ -42,15 +44,29 @@ class Backend(Protocol):
 
 
 def choose_backend(asked: Literal["auto", "docker", "local"]) -> BackendName:
-    if asked == "docker":
-        raise CannotRun("no container engine answers; use --backend local")
-    return "local"
+    if asked == "local":
+        return "local"
+    try:
+        find_engine().close()
+    except CannotRun:
+        if asked == "docker":
+            raise
+        return "local"
+    return "docker"
 
 
 def prepare(
-    backend: BackendName, services: Sequence[Service], progress: Callable[[str], None]
+    backend: BackendName,
+    services: Sequence[Service],
+    progress: Callable[[str], None],
+    network: NetworkChoice = "auto",
 ) -> None:
-    """Install what is missing. Called once, before any lane starts."""
+    """Install or pull what is missing. Called once, before any lane starts."""
+    if backend == "docker":
+        with closing(find_engine()) as engine:
+            engine.remove_abandoned()
+            images.provide(engine, services, progress, toxiproxy=network != "builtin")
+        return
     for service in services:
         if service.image:
             progress(f"{service.name} runs as a local process, not as the image {service.image}")
@@ -58,24 +74,40 @@ def prepare(
 
 
 def open_backend(
-    name: BackendName, folder: Path, env: Mapping[str, str], marker: Mapping[str, str]
+    name: BackendName,
+    folder: Path,
+    env: Mapping[str, str],
+    marker: Mapping[str, str],
+    watch: Callable[[int], None] | None = None,
 ) -> Backend:
-    """`env` is the clock's, for the stores only. `marker` goes on every process and container."""
-    return LocalBackend(folder, env, marker)
+    """`env` is the clock's, for the stores only. `marker` goes on every process and container.
+
+    `watch` is told of each container's main process as it starts. Until the clock knows of it, a
+    server that sleeps while it starts is woken only by a time-out of real seconds.
+    """
+    if name == "local":
+        return LocalBackend(folder, env, marker)
+    from crashsweep.rig.containers.backend import ContainerBackend
+
+    return ContainerBackend(find_engine(), folder, env, marker, watch)
 
 
 def remove_containers(run: str) -> None:
-    """Remove what a run that was killed left in the engine, if there is one."""
+    """Remove the containers of the run that had this folder, if their engine still answers."""
+    with suppress(CannotRun, RigFailure), closing(find_engine()) as engine:
+        engine.remove_run(run)
 
 
 class LocalBackend:
-    name = "local"
-
     def __init__(self, folder: Path, env: Mapping[str, str], marker: Mapping[str, str]) -> None:
         self._folder = folder.absolute()
         self._env = env
         self._marker = marker
         self._made = ExitStack()
+
+    @property
+    def name(self) -> str:
+        return "local"
 
     def server(self, service: Service) -> Server:
         server: Server
@@ -86,26 +118,20 @@ class LocalBackend:
         else:
             from crashsweep.rig.redis import Redis
 
-            server = Redis(service, self._host(service))
+            server = Redis(service, self._host(service), rewinds=bool(self._env))
         self._made.callback(server.stop)
         return server
 
     def network(self, asked: NetworkChoice) -> Network:
-        if asked == "builtin":
-            return BuiltinNetwork()
-        if binary := binaries.find_toxiproxy():
-            from crashsweep.rig.toxiproxy import QUIET, LoopbackDaemon, ToxiproxyNetwork
+        if asked != "builtin" and (host := self._toxiproxy_host()):
+            from crashsweep.rig.toxiproxy import Daemon, ToxiproxyNetwork
 
-            host = LocalHost([str(binary)], self._folder, {**QUIET, **self._marker})
-            network = ToxiproxyNetwork(LoopbackDaemon(host, self._folder))
+            network = ToxiproxyNetwork(Daemon(host, self._folder))
             self._made.callback(network.stop)
             return network
-        try:
-            return self._network_without_binary()
-        except CannotRun:
-            if asked == "toxiproxy":
-                raise
-            return BuiltinNetwork()
+        if asked == "toxiproxy":
+            raise CannotRun(f"Toxiproxy was not found. {binaries.how_to_get_toxiproxy()}")
+        return BuiltinNetwork()
 
     def pids(self) -> list[int]:
         return []
@@ -119,5 +145,7 @@ class LocalBackend:
             return LocalPostgresHost(binary, self._folder, self._env, self._marker)
         return LocalHost([str(binary.path)], self._folder, {**self._env, **self._marker})
 
-    def _network_without_binary(self) -> Network:
-        raise CannotRun(f"Toxiproxy was not found. {binaries.how_to_get_toxiproxy()}")
+    def _toxiproxy_host(self) -> Host | None:
+        if binary := binaries.find_toxiproxy():
+            return LocalHost([str(binary)], self._folder, {**QUIET_TOXIPROXY, **self._marker})
+        return None

@@ -123,6 +123,18 @@ def provide(service: Service, progress: Callable[[str], None]) -> Binary:
     raise CannotRun(f"{spec} is installed in {prefix}, but does not run on this machine")
 
 
+def refuse_old(service: Service) -> None:
+    """An image's tag may go on after its numbers, or have none."""
+    oldest = _OLDEST[service.name]
+    if leading := re.match(r"\d+(\.\d+)*", service.version or ""):
+        wanted = _numbers(leading[0])
+        if wanted < oldest[: len(wanted)]:
+            raise UsageError(
+                f"service.{service.name}.version is {service.version!r}; "
+                f"the oldest that works is {'.'.join(map(str, oldest))}"
+            )
+
+
 def _install(spec: str, prefix: Path, progress: Callable[[str], None]) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     downloads = prefix.parent / "downloads"
@@ -157,14 +169,13 @@ def _install(spec: str, prefix: Path, progress: Callable[[str], None]) -> None:
 def _wanted(service: Service) -> tuple[int, ...]:
     if service.version is None:
         return ()
-    key = f"service.{service.name}.version is {service.version!r}"
     if not re.fullmatch(r"\d+(\.\d+)*", service.version):
-        raise UsageError(f'{key}; a local server needs plain numbers, such as "16" or "7.4"')
-    wanted = _numbers(service.version)
-    oldest = _OLDEST[service.name]
-    if wanted < oldest[: len(wanted)]:
-        raise UsageError(f"{key}; the oldest that works is {'.'.join(map(str, oldest))}")
-    return wanted
+        raise UsageError(
+            f"service.{service.name}.version is {service.version!r}; "
+            'a local server needs plain numbers, such as "16" or "7.4"'
+        )
+    refuse_old(service)
+    return _numbers(service.version)
 
 
 def _prefix(service: Service) -> Path:

@@ -1,5 +1,7 @@
 """The place where a server runs. What is said to Postgres and Redis is the same in every place."""
 
+import contextlib
+import re
 import socket
 import sys
 import time
@@ -14,6 +16,8 @@ LOOPBACK = "127.0.0.1"
 PATIENCE = 60.0
 # How every host makes a Postgres data folder. Small WAL segments make it quick to copy.
 INITDB = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1")
+# The gate waits for every thread to sleep, so there must be few, and no log to write.
+QUIET_TOXIPROXY = {"GOMAXPROCS": "1", "LOG_LEVEL": "fatal"}
 _PORT_TRIES = 5
 _PORT_TAKEN = ("address already in use", "port is already allocated")
 
@@ -139,3 +143,15 @@ def settle(
             f"service.{service.name}.settings: crashsweep sets {name!r} itself; remove it"
         )
     return {**defaults, **theirs, **fixed}
+
+
+@contextlib.contextmanager
+def blaming_settings(service: Service) -> Iterator[None]:
+    """A server that quotes one of the user's settings as it fails to start has refused it."""
+    try:
+        yield
+    except RigFailure as error:
+        for name in service.settings:
+            if re.search(rf"""["']{re.escape(name)}["' ]""", str(error), re.IGNORECASE):
+                raise UsageError(f"service.{service.name}.settings.{name}: {error}") from error
+        raise

@@ -9,7 +9,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from crashsweep.model.errors import RigFailure
@@ -20,6 +21,7 @@ from crashsweep.rig.host import INITDB, LOOPBACK, PATIENCE, Port, polls
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LOCALE_ARCHIVE")
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _IPC_RMID = 0
+_PR_SET_PDEATHSIG = 1
 
 
 def _environment(extra: Mapping[str, str]) -> dict[str, str]:
@@ -109,6 +111,7 @@ class LocalHost:
                     user=account[0] if account else None,
                     group=account[1] if account else None,
                     extra_groups=[] if account else None,
+                    preexec_fn=_dying_with_us(),
                 )
         except OSError as error:
             raise RigFailure(f"cannot start {command[0]}: {error}") from error
@@ -187,6 +190,21 @@ class LocalPostgresHost(LocalHost):
             if segment != self._disowned:
                 ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)
                 self._disowned = segment
+
+
+def _dying_with_us() -> Callable[[], None] | None:
+    """What a new process runs so that the kernel kills it when this one ends, however that is."""
+    # The kernel watches the thread that forked, and any other may end before the process does.
+    if sys.platform != "linux" or threading.current_thread() is not threading.main_thread():
+        return None
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def ask() -> None:
+        prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return ask
 
 
 def _kill_family(parent: subprocess.Popen[bytes]) -> None:

@@ -12,7 +12,7 @@ import psycopg
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
 from crashsweep.rig import postgres_reads, postgres_snapshots
-from crashsweep.rig.host import LOOPBACK, Host, boot, polls, settle
+from crashsweep.rig.host import LOOPBACK, Host, blaming_settings, boot, polls, settle
 from crashsweep.rig.postgres_reads import Connection
 from crashsweep.rig.postgres_snapshots import Snapshot
 
@@ -81,7 +81,7 @@ class Postgres:
         return self._host.pid
 
     def start(self, seed: Path | None = None) -> None:
-        with self._guard("start"):
+        with blaming_settings(self._service), self._guard("start"):
             self._host.fill(seed / "data" if seed else None)
             boot("Postgres", self._host, self._arguments, self._answers, may_move=True)
             if seed:

@@ -12,7 +12,7 @@ from redis import RedisError, ResponseError
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
 from crashsweep.rig import redis_reads
-from crashsweep.rig.host import LOOPBACK, Host, boot, settle
+from crashsweep.rig.host import LOOPBACK, Host, blaming_settings, boot, settle
 from crashsweep.rig.redis_client import Client, Command
 
 _DEFAULTS = {
@@ -39,8 +39,10 @@ _A_YEAR_MS = 365 * 24 * 3600 * 1000
 
 
 class Redis:
-    def __init__(self, service: Service, host: Host) -> None:
+    def __init__(self, service: Service, host: Host, *, rewinds: bool) -> None:
+        """`rewinds` says that the clock is put back with each snapshot, as a virtual one is."""
         self._service = service
+        self._rewinds = rewinds
         self._host = host
         self._identity = f"crashsweep-{secrets.token_hex(4)}"
         self._client = Client(lambda: host.address)
@@ -61,7 +63,7 @@ class Redis:
         return self._host.pid
 
     def start(self, seed: Path | None = None) -> None:
-        with self._guard("start"):
+        with blaming_settings(self._service), self._guard("start"):
             self._host.fill(None)
             boot("Redis", self._host, self._arguments, self._answers, may_move=True)
             self._has_functions = self._client.call("COMMAND", "INFO", "FUNCTION") != [None]
@@ -192,8 +194,15 @@ class Redis:
             for key, value, ttl in zip(keys, replies[::2], replies[1::2], strict=True):
                 if isinstance(value, ResponseError):
                     raise value
-                if value is not None:
-                    commands.append(("RESTORE", key, now + ttl if ttl >= 0 else 0, value, "ABSTTL"))
+                if value is None:
+                    continue
+                if ttl < 0:
+                    commands.append(("RESTORE", key, 0, value))
+                elif self._rewinds:
+                    commands.append(("RESTORE", key, now + ttl, value, "ABSTTL"))
+                else:
+                    # Or a key that `setup` made would be gone from the later trials.
+                    commands.append(("RESTORE", key, max(ttl, 1), value))
         return [*commands, ("SELECT", 0)]
 
     @contextlib.contextmanager

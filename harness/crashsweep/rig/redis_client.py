@@ -46,5 +46,6 @@ class Client:
         options: dict[str, Any] = {"host": host, "port": port, "socket_timeout": REPLY_SECONDS}
         if "protocol" in inspect.signature(redis.Redis.__init__).parameters:
             options["protocol"] = 2
-        self._connection = redis.Connection(**options)
+        connect: Callable[..., Any] = redis.Connection
+        self._connection = connect(**options)
         return self._connection

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from toxiproxy.api import APIConsumer
 from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
@@ -17,39 +17,10 @@ from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
 from crashsweep.model.errors import RigFailure
 from crashsweep.rig.host import LOOPBACK, Host, boot
 
-# The gate waits for every thread to sleep, so there must be few, and no log to write.
-QUIET = {"GOMAXPROCS": "1", "LOG_LEVEL": "fatal"}
 CALL_SECONDS = 5.0
 _SLICE = {"average_size": 16, "size_variation": 0, "delay": 0}
 
 Address = tuple[str, int]
-
-
-class Daemon(Protocol):
-    """A Toxiproxy server, and how its side of the network is addressed."""
-
-    @property
-    def host(self) -> Host: ...
-
-    def start(self) -> None:
-        """Start with no proxies, also after a kill."""
-        ...
-
-    def listen(self) -> str:
-        """The address for a new proxy."""
-        ...
-
-    def release(self, listen: str) -> None:
-        """The proxy on that address is deleted."""
-        ...
-
-    def inward(self, listen: str) -> Address:
-        """Where we reach a proxy."""
-        ...
-
-    def outward(self, upstream: Address) -> str:
-        """Where it reaches one of our addresses."""
-        ...
 
 
 def call(api: Address, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
@@ -69,8 +40,8 @@ def call(api: Address, method: str, path: str, body: Mapping[str, Any] | None = 
         raise RigFailure(f"Toxiproxy failed at {method.upper()} {path}: {error}") from error
 
 
-class LoopbackDaemon:
-    """A server that shares our loopback."""
+class Daemon:
+    """A Toxiproxy server. Its host shares our loopback, and can read `folder`."""
 
     def __init__(self, host: Host, folder: Path) -> None:
         self.host = host
@@ -78,6 +49,7 @@ class LoopbackDaemon:
         self._config = folder / f"toxiproxy-{self._identity}.json"
 
     def start(self) -> None:
+        """Start with no proxies, also after a kill."""
         # Toxiproxy stays alive when its API port is taken. A disabled proxy with a name of our own
         # tells it from the instance that has the port, before anything is changed there.
         nowhere = f"{LOOPBACK}:0"
@@ -85,18 +57,6 @@ class LoopbackDaemon:
         self._config.write_text(json.dumps([sign]))
         self._config.chmod(0o644)
         boot("Toxiproxy", self.host, self._arguments, self._answers, may_move=True)
-
-    def listen(self) -> str:
-        return f"{LOOPBACK}:0"
-
-    def release(self, listen: str) -> None:
-        pass
-
-    def inward(self, listen: str) -> Address:
-        return LOOPBACK, int(listen.rpartition(":")[2])
-
-    def outward(self, upstream: Address) -> str:
-        return f"{upstream[0]}:{upstream[1]}"
 
     def _arguments(self) -> list[str]:
         interface, port = self.host.listen
@@ -115,7 +75,6 @@ class LoopbackDaemon:
 @dataclass(frozen=True)
 class _Proxy:
     name: str
-    listen: str
     address: Address
     upstream: Address
 
@@ -177,17 +136,12 @@ class ToxiproxyNetwork:
             if proxy in self._proxies:
                 self._proxies.discard(proxy)
                 self._call("delete", f"/proxies/{proxy.name}")
-                self._daemon.release(proxy.listen)
 
     def _create(self, upstream: Address) -> _Proxy:
         name = f"link-{next(self._numbers)}"
-        asked = {
-            "name": name,
-            "listen": self._daemon.listen(),
-            "upstream": self._daemon.outward(upstream),
-        }
-        listen = self._call("post", "/proxies", asked)["listen"]
-        proxy = _Proxy(name, listen, self._daemon.inward(listen), upstream)
+        asked = {"name": name, "listen": f"{LOOPBACK}:0", "upstream": "{}:{}".format(*upstream)}
+        port = int(self._call("post", "/proxies", asked)["listen"].rpartition(":")[2])
+        proxy = _Proxy(name, (LOOPBACK, port), upstream)
         self._proxies.add(proxy)
         return proxy
 

@@ -1,0 +1,1 @@
+"""Servers in containers: testcontainers makes them, and the docker SDK kills and restarts them."""
