@@ -1,0 +1,1 @@
+"""Broken variants of the reference worker, which the harness must catch."""
