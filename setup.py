@@ -6,6 +6,8 @@ from pathlib import Path
 from setuptools import Extension, setup
 
 WARP = Path("harness/crashsweep/rig/warp")
+# The shim defines every function that it wants from librt, so the linker would drop that.
+LIBRARIES = ["-Wl,--no-as-needed", "-ldl", "-lpthread", "-lrt"]
 
 
 def library(name: str) -> Extension:
@@ -24,8 +26,7 @@ def library(name: str) -> Extension:
             "-Werror=implicit-function-declaration",
         ],
         # Nothing is left to bind inside a signal handler, and a missing symbol fails the build.
-        extra_link_args=["-Wl,-z,now", "-Wl,-z,defs", "-Wl,-Bsymbolic-functions"],
-        libraries=["dl", "pthread", "rt"],
+        extra_link_args=["-Wl,-z,now", "-Wl,-z,defs", "-Wl,-Bsymbolic-functions", *LIBRARIES],
         # Gives the file one name under every version of Python.
         py_limited_api=True,
         optional=True,

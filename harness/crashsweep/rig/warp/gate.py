@@ -70,7 +70,8 @@ class Gate:
         """Wait until `fd` is readable or everything sleeps, for `patience` real seconds at most."""
         end = time.monotonic() + patience
         while True:
-            outcome = _OUTCOMES[self._library.gate_settle(self.handle, fd, patience)]
+            code: int = self._library.gate_settle(self.handle, fd, patience)
+            outcome = _OUTCOMES[code]
             if outcome is not None:
                 return outcome
             patience = end - time.monotonic()

@@ -99,7 +99,7 @@ class Page:
         return seconds + 4 * math.ulp(seconds)
 
     def wake(self, role: Role) -> int:
-        """Signal the waits and alarms that are due, and return how many.
+        """Signal the waits and alarms that are due, earliest first, and return how many.
 
         Those of a stopped process are not counted, and take effect when it continues.
         """
@@ -109,7 +109,8 @@ class Page:
     def flowing(self) -> Iterator[None]:
         """Keep the servers' time moving while the caller is blocked on one of them.
 
-        Nothing moves for 15 ms; after that, time runs five times as fast as real time.
+        Nothing moves for 15 ms. After that, time runs five times as fast as real time while
+        everything sleeps, the caller included, and 10 ms for each 20 ms of CPU time otherwise.
         """
         self._open()
         self._library.flow_enter(self._flow)

@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <threads.h>
 
-WRAPS(pthread_cond_timedwait)
+WRAPS_VERSION(pthread_cond_timedwait, "GLIBC_2.3.2")
 WRAPS(pthread_cond_clockwait)
 WRAPS(sem_timedwait)
 WRAPS(sem_clockwait)

@@ -13,11 +13,18 @@
 
 // Declares libc's version of a function for REAL(). It is looked up on loading, because dlsym is
 // unsafe in a signal handler, and on demand for libraries whose constructors run before ours.
-#define WRAPS(name)                                                                                \
+#define WRAPS(name) WRAPS_FOUND_BY(name, dlsym(RTLD_NEXT, #name))
+#define WRAPS_FOUND_BY(name, lookup)                                                               \
     static __typeof__(name) *real_##name;                                                          \
-    __attribute__((constructor)) static void find_##name(void) {                                   \
-        real_##name = dlsym(RTLD_NEXT, #name);                                                     \
-    }
+    __attribute__((constructor)) static void find_##name(void) { real_##name = lookup; }
+
+// For a function whose ABI once changed. Before glibc 2.36, dlsym finds the obsolete version.
+#ifdef __x86_64__
+#define WRAPS_VERSION(name, version) WRAPS_FOUND_BY(name, dlvsym(RTLD_NEXT, #name, version))
+#else
+#define WRAPS_VERSION(name, version) WRAPS(name)
+#endif
+
 #define REAL(name) (real_##name ? real_##name : (find_##name(), real_##name))
 
 // Other models may allocate on first use, which a signal handler must not.

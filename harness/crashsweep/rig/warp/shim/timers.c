@@ -17,11 +17,11 @@
 // From linux/timerfd.h, which cannot be included beside libc's headers.
 #define SET_TICKS _IOW('T', 0, uint64_t)
 
-WRAPS(timer_create)
-WRAPS(timer_delete)
-WRAPS(timer_settime)
-WRAPS(timer_gettime)
-WRAPS(timer_getoverrun)
+WRAPS_VERSION(timer_create, "GLIBC_2.3.3")
+WRAPS_VERSION(timer_delete, "GLIBC_2.3.3")
+WRAPS_VERSION(timer_settime, "GLIBC_2.3.3")
+WRAPS_VERSION(timer_gettime, "GLIBC_2.3.3")
+WRAPS_VERSION(timer_getoverrun, "GLIBC_2.3.3")
 WRAPS(timerfd_create)
 WRAPS(timerfd_settime)
 WRAPS(timerfd_gettime)

@@ -1,6 +1,7 @@
 // Letting the servers' time flow while the harness is blocked in a call to one of them.
 //
 // The thread sleeps on a timer, so a call that ends before the first tick never wakes it.
+// Time moves only if the call waits for it: one that is merely slow must cost none.
 #include "watch.h"
 
 #include <stdlib.h>
@@ -10,20 +11,31 @@
 #define FIRST_TICK (15 * MILLISECOND)
 #define TICK (2 * MILLISECOND)
 #define SPEED 5
+// If something never sleeps, a tick counts once for this much CPU time.
+#define SPIN (20 * MILLISECOND)
 
 struct flow {
     struct page *page;
     struct gate *gate;
     pthread_t thread;
-    pthread_mutex_t mutex; // held during a tick, so that no time moves once the last caller has left
+    pthread_mutex_t mutex; // held during a tick, so that no time moves after the last caller left
     int timer;
+    _Atomic int queued;    // callers that wait for the mutex, and so only seem to sleep
     int depth;
+    nanos cpu; // at the first busy tick since time last moved, or -1
     bool closing;
 };
 
 static void set_timer(struct flow *flow, nanos first) {
     struct itimerspec value = {to_timespec(TICK), to_timespec(first)};
     timerfd_settime(flow->timer, 0, &value, NULL);
+}
+
+static bool waits_for_time(struct flow *flow) {
+    if (gate_is_asleep(flow->gate)) return !flow->queued;
+    nanos cpu = gate_cpu(flow->gate);
+    if (flow->cpu < 0) flow->cpu = cpu;
+    return cpu - flow->cpu >= SPIN;
 }
 
 static void *run(void *data) {
@@ -33,7 +45,8 @@ static void *run(void *data) {
         if (read(flow->timer, &ticks, sizeof ticks) < 0) continue;
         pthread_mutex_lock(&flow->mutex);
         // Missed ticks are dropped: a loaded machine needs its servers' time-outs to come later.
-        if (flow->depth) {
+        if (flow->depth && waits_for_time(flow)) {
+            flow->cpu = -1;
             page_advance(flow->page, SPEED * TICK);
             page_wake(flow->page, flow->gate, SERVER);
         }
@@ -62,14 +75,23 @@ EXPORT struct flow *flow_open(struct page *page, struct gate *gate) {
     return NULL;
 }
 
-EXPORT void flow_enter(struct flow *flow) {
+static void await_tick(struct flow *flow) {
+    flow->queued++;
     pthread_mutex_lock(&flow->mutex);
-    if (flow->depth++ == 0) set_timer(flow, FIRST_TICK);
+    flow->queued--;
+}
+
+EXPORT void flow_enter(struct flow *flow) {
+    await_tick(flow);
+    if (flow->depth++ == 0) {
+        flow->cpu = -1;
+        set_timer(flow, FIRST_TICK);
+    }
     pthread_mutex_unlock(&flow->mutex);
 }
 
 EXPORT void flow_leave(struct flow *flow) {
-    pthread_mutex_lock(&flow->mutex);
+    await_tick(flow);
     if (--flow->depth == 0) set_timer(flow, 0);
     pthread_mutex_unlock(&flow->mutex);
 }

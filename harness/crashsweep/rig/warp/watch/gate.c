@@ -5,31 +5,27 @@
 // counts. If no count moved, no watched thread ran, and none can have woken or started another.
 #include "watch.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define SHORTEST_PAUSE (20 * MICROSECOND)
 #define LONGEST_PAUSE MILLISECOND
+// A thread that is stuck on a disk neither sleeps nor uses CPU time.
+#define LONGEST_REST (10 * SECOND)
 
 enum finding { ALL_ASLEEP, ONE_RUNNABLE, CHANGED };
-
-static bool is_runnable(char state) { return state == 'R' || state == 'D'; }
 
 static bool matters(const struct thread *thread, pid_t caller) {
     return thread->tid != caller && !thread->excused;
 }
 
 static bool keeps_busy(struct gate *gate, struct thread *thread) {
-    if (!is_runnable(read_state(thread))) return false;
+    if (!is_busy(thread)) return false;
     gate->suspect = thread->tid;
     return true;
 }
@@ -51,6 +47,9 @@ static enum finding scan(struct gate *gate, pid_t caller) {
             has_run(gate, thread);
         }
     forget_gone(gate);
+
+    // Before the states, so that whoever a packet has woken is seen.
+    if (packets_queued(gate)) return ONE_RUNNABLE;
 
     // The threads that ran lately go first, as the likeliest to end the scan.
     for (int hot = 1; hot >= 0; hot--)
@@ -87,10 +86,9 @@ static int await_fd(int fd, nanos timeout) {
     return ready;
 }
 
-EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
+static enum outcome settle(struct gate *gate, int fd, nanos allowed) {
     pid_t caller = gettid();
-    nanos start = real_now(), allowed = patience < 1e9 ? (nanos)(patience * SECOND) : NEVER;
-    nanos pause = 0;
+    nanos start = real_now(), pause = 0;
     for (int changes = 0;;) {
         int ready = await_fd(fd, pause);
         if (ready) return ready > 0 ? READABLE : INTERRUPTED;
@@ -115,13 +113,31 @@ EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
     }
 }
 
-static int open_loadavg(void) {
-    int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    struct statfs origin;
-    if (fd < 0 || (fstatfs(fd, &origin) == 0 && origin.f_type == PROC_SUPER_MAGIC)) return fd;
-    // Some container runtimes mount an imitation, whose newest pid lags.
-    close(fd);
-    return -1;
+EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
+    enum outcome outcome = settle(gate, fd, patience < 1e9 ? (nanos)(patience * SECOND) : NEVER);
+    if (outcome == ASLEEP || outcome == BUSY) gate->quiet = outcome == ASLEEP;
+    return outcome;
+}
+
+void gate_rest(struct gate *gate, nanos allowance) {
+    // Most rests are short, and need not pay for a reading of CPU time.
+    gate->quiet = settle(gate, -1, 2 * MILLISECOND) == ASLEEP;
+    if (gate->quiet) return;
+    nanos spent = gate_cpu(gate) + allowance, end = real_now() + LONGEST_REST;
+    while (!gate->quiet && gate_cpu(gate) < spent && real_now() < end)
+        gate->quiet = settle(gate, -1, allowance / 8) == ASLEEP;
+}
+
+bool gate_is_asleep(struct gate *gate) { return settle(gate, -1, 0) == ASLEEP; }
+
+EXPORT void gate_close(struct gate *gate) {
+    EACH_THREAD(thread) thread->gone = true;
+    forget_gone(gate);
+    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
+    if (gate->softnet_fd >= 0) close(gate->softnet_fd);
+    free(gate->threads);
+    free(gate->excused.items);
+    free(gate);
 }
 
 EXPORT struct gate *gate_open(void) {
@@ -132,25 +148,17 @@ EXPORT struct gate *gate_open(void) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    gate->cached_limit = files.rlim_cur < 65536 ? files.rlim_cur / 6 : 65536 / 6;
+    gate->cached_limit = files.rlim_cur < 65536 ? files.rlim_cur / 8 : 65536 / 8;
     struct stat space;
     if (stat("/proc/self/ns/pid", &space) == 0) gate->space = space_of(space.st_ino);
     gate->loadavg_fd = open_loadavg();
+    gate->softnet_fd = open_softnet();
     gate->proven_pid = -1;
+    gate->opener = gettid();
     add_process(gate, getpid());
     if (gate->count) return gate;
-    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
-    free(gate);
+    gate_close(gate);
     return NULL;
-}
-
-EXPORT void gate_close(struct gate *gate) {
-    EACH_THREAD(thread) thread->gone = true;
-    forget_gone(gate);
-    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
-    free(gate->threads);
-    free(gate->excused.items);
-    free(gate);
 }
 
 EXPORT void gate_watch(struct gate *gate, pid_t pid) {

@@ -41,25 +41,39 @@ char read_state(struct thread *thread) {
     return name_end && name_end[2] != GONE ? name_end[2] : 'R';
 }
 
+static void close_file(int *fd) {
+    if (*fd >= 0) close(*fd);
+    *fd = -1;
+}
+
+bool is_busy(struct thread *thread) {
+    if (is_runnable(read_state(thread))) return true;
+    if (thread->parked || thread->syscall_fd < 0 || thread->gone) return false;
+    // A thread shows S from just before it checks whether it need sleep, and may lose its CPU
+    // there. The kernel answers this file only once the thread has left the run queue. It cannot
+    // replace the state, though: it also answers for a thread that is being woken.
+    char text[2];
+    if (read_file(thread, thread->syscall_fd, "syscall", text, sizeof text)) {
+        thread->parked = text[0] != 'r';
+        return !thread->parked;
+    }
+    // It takes the right to trace the thread. Without that, the state has to do.
+    close_file(&thread->syscall_fd);
+    return false;
+}
+
 bool has_run(struct gate *gate, struct thread *thread) {
     char text[96], *rest;
     if (!read_file(thread, thread->schedstat_fd, "schedstat", text, sizeof text)) return true;
     struct usage usage = {.runtime = strtoll(text, &rest, 10)};
     usage.runs = strtoll(strrchr(rest, ' '), NULL, 10);
     if (usage.runtime == thread->usage.runtime && usage.runs == thread->usage.runs) return false;
-    if (usage.runtime > thread->usage.runtime) gate->cpu += usage.runtime - thread->usage.runtime;
+    if (usage.runtime > thread->usage.runtime && thread->tid != gate->opener)
+        gate->cpu += usage.runtime - thread->usage.runtime;
+    thread->parked = false;
     thread->usage = usage;
     thread->heat = HOT;
     return true;
-}
-
-long newest_pid(struct gate *gate) {
-    char text[128];
-    ssize_t length = pread(gate->loadavg_fd, text, sizeof text - 1, 0);
-    if (length <= 0) return -1;
-    text[length] = '\0';
-    const char *last = strrchr(text, ' ');
-    return last ? atol(last) : -1;
 }
 
 bool is_excused(const struct gate *gate, pid_t pid) {
@@ -105,6 +119,7 @@ static void add_thread(struct gate *gate, pid_t pid, pid_t tid) {
     bool cached = gate->count <= gate->cached_limit;
     thread->stat_fd = cached ? open_file(thread, "stat") : -1;
     thread->schedstat_fd = cached ? open_file(thread, "schedstat") : -1;
+    thread->syscall_fd = cached ? open_file(thread, "syscall") : -1;
     thread->inside = identify(gate, thread);
     has_run(gate, thread);
 }
@@ -167,8 +182,9 @@ void forget_gone(struct gate *gate) {
             gate->threads[kept++] = *thread;
             continue;
         }
-        if (thread->stat_fd >= 0) close(thread->stat_fd);
-        if (thread->schedstat_fd >= 0) close(thread->schedstat_fd);
+        close_file(&thread->stat_fd);
+        close_file(&thread->schedstat_fd);
+        close_file(&thread->syscall_fd);
     }
     gate->count = kept;
 }

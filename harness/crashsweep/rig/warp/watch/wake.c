@@ -7,8 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Real seconds that a process gets to act on one kind of deadline before the other kind comes.
-#define TURN 0.05
+// The CPU time that those woken get before later deadlines are delivered.
+#define TURN (50 * MILLISECOND)
+// Each turn costs a scan, so a crowd of workers' waits is woken together after this many.
+#define TURNS 8
 
 struct deadline {
     struct slot *slot;
@@ -139,6 +141,7 @@ static bool deliver(struct gate *gate, struct deadline deadline, nanos now) {
     struct thread *thread = find(gate, deadline.owner);
     if (state == GONE || !thread) return false;
     thread->heat++;
+    gate->suspect = thread->tid;
     bool sent =
         is_alarm(deadline.owner) ? send_alarm(thread, deadline, now) : send_poke(thread, deadline);
     return sent && !is_stopped(state);
@@ -161,9 +164,12 @@ EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
     pthread_mutex_lock(&gate->mutex);
     int count = collect(page, gate, role, now, deadlines, used);
     for (int i = 0, first = 0; i < count; i++) {
-        if (must_take_turns(deadlines, first, i)) {
+        // Woken together, a worker's threads would race, and load would pick the winner. While
+        // something spins, though, a turn would last its whole allowance.
+        bool in_order = role == WORKER && gate->quiet && 0 < i && i <= TURNS;
+        if (in_order || must_take_turns(deadlines, first, i)) {
             pthread_mutex_unlock(&gate->mutex);
-            gate_settle(gate, -1, TURN);
+            gate_rest(gate, TURN);
             pthread_mutex_lock(&gate->mutex);
             first = i;
         }

@@ -16,9 +16,10 @@ struct usage {
 struct thread {
     pid_t pid, tid;
     union owner inside; // its ids as it knows them, in its own pid namespace
-    int stat_fd, schedstat_fd;
+    int stat_fd, schedstat_fd, syscall_fd;
     struct usage usage;
     int heat;      // positive if it ran lately, so that it has probably run again
+    bool parked;   // seen off the run queue, and not seen to have run since
     bool excused;
     bool gone;
 };
@@ -35,9 +36,11 @@ struct gate {
     int cached_limit; // threads beyond this many keep no descriptors open
     struct pids excused;
     unsigned space;
-    int loadavg_fd;
+    int loadavg_fd, softnet_fd;
     long proven_pid; // the newest pid when the list of threads was last proven complete
-    pid_t suspect;   // the thread last found runnable
+    pid_t suspect;   // the thread last woken, or found runnable
+    pid_t opener;    // the harness's own thread, whose CPU time is not counted
+    bool quiet;      // whether the last wait that ran its course found everything asleep
     nanos cpu;
 };
 
@@ -46,12 +49,13 @@ enum outcome { READABLE, ASLEEP, BUSY, INTERRUPTED };
 // threads.c; the caller holds the mutex.
 
 #define GONE 'X'
+static inline bool is_runnable(char state) { return state == 'R' || state == 'D'; }
 // The thread's state letter from /proc. If that cannot be read, it counts as running.
 char read_state(struct thread *thread);
+// Whether the thread is on a CPU, waits for one, or waits for the disk.
+bool is_busy(struct thread *thread);
 // Updates `usage`, and tells whether the thread has run or gone since the last time.
 bool has_run(struct gate *gate, struct thread *thread);
-// The pid that the kernel handed out last, or -1 if that cannot be known.
-long newest_pid(struct gate *gate);
 // Adds the threads of a process, and tells whether the list may have been incomplete.
 bool add_process(struct gate *gate, pid_t pid);
 // Adds all new threads and descendants, and tells the same.
@@ -59,9 +63,22 @@ bool discover(struct gate *gate);
 void forget_gone(struct gate *gate);
 bool is_excused(const struct gate *gate, pid_t pid);
 
-// gate.c
+// machine.c
 
-EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience);
+int open_loadavg(void);
+// The pid that the kernel handed out last, or -1 if that cannot be known.
+long newest_pid(const struct gate *gate);
+int open_softnet(void);
+// Whether the kernel has yet to deliver a packet that was sent over loopback.
+bool packets_queued(const struct gate *gate);
+
+// gate.c; the caller does not hold the mutex.
+
+// Waits until everything sleeps, or has used that much CPU time.
+void gate_rest(struct gate *gate, nanos allowance);
+// One look, with no waiting.
+bool gate_is_asleep(struct gate *gate);
+EXPORT nanos gate_cpu(struct gate *gate);
 
 // wake.c
 
