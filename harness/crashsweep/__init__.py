@@ -1,1 +1,34 @@
-"""Inject a fault at every point of a background job."""
+"""Inject a fault at every point of a background job, and check that no effect is repeated or lost.
+
+These names are the whole public API, beside the `chaos` and `provider` fixtures. Each is imported
+on first use, since pytest imports this package in every run.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crashsweep.model.aiming import disconnect, fault, freeze, kill, sigterm, timeout
+    from crashsweep.model.errors import CrashsweepError
+    from crashsweep.model.history import History
+    from crashsweep.model.historyfile import read_history
+
+__all__ = [
+    "CrashsweepError",
+    "History",
+    "disconnect",
+    "fault",
+    "freeze",
+    "kill",
+    "read_history",
+    "sigterm",
+    "timeout",
+]
+
+_MODULES = {"CrashsweepError": "errors", "History": "history", "read_history": "historyfile"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'crashsweep' has no attribute {name!r}")
+    return getattr(import_module(f"crashsweep.model.{_MODULES.get(name, 'aiming')}"), name)

@@ -26,11 +26,17 @@ def standing(
     # running job as for a finished one.
     if made >= wanted and ((closed and places) or (same and baseline.last_write in written)):
         return "done"
-    if not traces:
+    if not traces and traceable(baseline):
         return "gone"
     finished = made >= wanted and (closed or same)
     given_up = closed and bool(baseline.closing) and places
     return "resting" if finished or given_up or escalated else "waiting"
+
+
+def traceable(baseline: Baseline) -> bool:
+    """A job whose payload is compressed or encrypted shows no id, even while it is queued."""
+    enqueued = baseline.clean.observed("enqueued")
+    return bool(enqueued and all(enqueued.places))
 
 
 def _places(traces: tuple[Trace, ...]) -> list[str]:

@@ -37,7 +37,11 @@ class Hit:
         return self.fit(seconds)
 
     def fit(self, seconds: float) -> float:
-        return min(seconds, self.stage.horizon / 2) if self.stage.real and seconds < math.inf else seconds
+        return (
+            min(seconds, self.stage.horizon / 2)
+            if self.stage.real and seconds < math.inf
+            else seconds
+        )
 
     def say(self, text: str) -> None:
         self.stage.act(self.process.name, text)

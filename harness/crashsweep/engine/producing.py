@@ -1,6 +1,6 @@
 """Running `enqueue`, and the later job that probes whether a worker still works."""
 
-from crashsweep.analysis.liveness import probe_ran
+from crashsweep.analysis.liveness import PROBE_LIMIT, probe_ran
 from crashsweep.engine.crew import new_job
 from crashsweep.engine.stage import Stage
 from crashsweep.model.durations import spell
@@ -8,7 +8,6 @@ from crashsweep.model.errors import CannotRun
 from crashsweep.rig.processes import Process
 
 LONGEST_ENQUEUE = 600.0
-PROBE_LIMIT = 300.0
 
 
 def ended_badly(process: Process, how: str | None = None) -> CannotRun:

@@ -123,7 +123,11 @@ class Stage:
 
     def _step(self) -> None:
         clock = self.rig.clock
-        if self.on_pause and self.quiet >= PAUSED / 2 and self._paused_at != self.recorder.last_news:
+        if (
+            self.on_pause
+            and self.quiet >= PAUSED / 2
+            and self._paused_at != self.recorder.last_news
+        ):
             self._paused_at = self.recorder.last_news
             self.on_pause()
         timer = clock.next_timer()

@@ -73,4 +73,6 @@ def _ask(rig: Rig, key: str, query: Query, job: Job) -> Rows | None:
             rows = rig.servers[query.store].query(fill(query.text, job.names))
     except UsageError as error:
         raise UsageError(f"{rig.target.path}: {key}: {error}") from None
-    return [[mask_secrets(v) if isinstance(v, str) else v for v in row] for row in rows]
+    return [
+        [mask_secrets(v) if isinstance(v, str) else v for v in row] for row in query.arranged(rows)
+    ]

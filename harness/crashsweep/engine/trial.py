@@ -86,7 +86,9 @@ class Trial:
         process = stage.crew.processes[catch.connection.process]
         alone = catch.progress == stage.progress
         stage.recorder.add(
-            Fired(stage.now, fault.name, fault.when, process.name, fault.point, catch.operation, alone)
+            Fired(
+                stage.now, fault.name, fault.when, process.name, fault.point, catch.operation, alone
+            )
         )
         stage.recorder.count_afresh()
         if self._pending and self._pending[0] is catch.injection:

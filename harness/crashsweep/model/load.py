@@ -89,7 +89,15 @@ def _target(top: Table) -> Target:
         cases=cases,
         durations=_durations(top.table("fault")),
         accepts=tuple(_accept(entry, cases) for entry in _accept_entries(top)),
+        direct=_ports(top, "direct"),
     )
+
+
+def _ports(top: Table, key: str) -> tuple[int, ...]:
+    ports = top.data.get(key, [])
+    if not isinstance(ports, list) or not all(type(p) is int and 0 < p < 65536 for p in ports):
+        raise top.wrong(key, "a list of port numbers, such as [8125]")
+    return tuple(ports)
 
 
 def _holders(table: Table, key: str) -> Iterator[Table]:

@@ -28,6 +28,7 @@ TOP_VALUES = (
     "horizon",
     "escalated",
     "faults",
+    "direct",
 )
 MOVE_UP = "move it above the first [table] line"
 

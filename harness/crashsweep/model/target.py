@@ -74,6 +74,11 @@ class Query:
     store: Store
     text: str
 
+    def arranged(self, rows: Rows) -> Rows:
+        """Without ORDER BY, Postgres returns rows in an order that a mere retry can change."""
+        unordered = self.store == "postgres" and not re.search(r"(?i)\border\s+by\b", self.text)
+        return sorted(rows, key=repr) if unordered else rows
+
 
 @dataclass(frozen=True)
 class Expect:
@@ -126,6 +131,8 @@ class Target:
     cases: tuple[Case, ...] = (Case(),)
     durations: Mapping[str, float] = field(default_factory=dict)
     accepts: tuple[Accept, ...] = ()
+    # Ports that a process may connect to without the relay.
+    direct: tuple[int, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -138,3 +145,7 @@ class Target:
 def fill(text: str, names: Mapping[str, str]) -> str:
     """Replace the known names in braces. Other braces stay."""
     return re.sub(r"\{(\w+)\}", lambda found: names.get(found[1], found[0]), text)
+
+
+def is_target_file(name: str) -> bool:
+    return name == "crashsweep.toml" or name.endswith(".crashsweep.toml")

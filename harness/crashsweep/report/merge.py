@@ -40,6 +40,24 @@ def merge(reports: Iterable[Report]) -> Report:
     )
 
 
+def combine(reports: Sequence[Report]) -> Report:
+    """The reports of several targets, swept one after another by one command."""
+    swept = [report for report in reports if report.cases] or reports
+    return replace(
+        reports[0],
+        clock=_either(report.clock for report in swept),
+        backend=_either(report.backend for report in swept),
+        network=_either(report.network for report in swept),
+        cases=tuple(case for report in reports for case in report.cases),
+        trials=tuple(trial for report in reports for trial in report.trials),
+        problems=tuple(problem for report in reports for problem in report.problems),
+        accepts=tuple(use for report in reports for use in report.accepts),
+        notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
+        real_s=sum(report.real_s for report in reports),
+        plan="".join(report.plan for report in reports),
+    )
+
+
 def _choose(given: Sequence[Report]) -> tuple[list[Report], list[str]]:
     """The shards of the sweep that most of them belong to, and what is wrong with the set."""
     complaints = []

@@ -88,7 +88,9 @@ class Rig:
         """Seconds since the run began."""
         return self.clock.now() - self._began
 
-    def begin(self, snapshot: str | None, wall: float, refuse: Mapping[str, int], at: float) -> None:
+    def begin(
+        self, snapshot: str | None, wall: float, refuse: Mapping[str, int], at: float
+    ) -> None:
         """Put the stores, the provider and the clock as they were `at` seconds into a run."""
         self.clock.reset(wall)
         with self.clock.flowing():
@@ -98,6 +100,9 @@ class Rig:
         self.clock.reset(wall)
         self.watch_servers()
         self.ledger.reset(refuse)
+        if self.authority:
+            self.authority.refused.clear()
+            self.authority.distrusted.clear()
         self._began = self.clock.now() - at
 
     def snapshot(self, name: str) -> None:

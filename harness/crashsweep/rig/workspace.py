@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from crashsweep.model.errors import CannotRun
 from crashsweep.rig import system
 from crashsweep.rig.backend import remove_containers
 from crashsweep.rig.processes import RUN_MARKER, signal_each
@@ -44,6 +45,27 @@ class Workspace:
             _remove(self.folder)
             _open.remove(self)
             os.close(self._lock)
+
+
+class SharedFolder:
+    """A folder that several processes use under one name. The last of them removes it."""
+
+    def __init__(self, name: str) -> None:
+        self.folder = _root() / f"{PREFIX}{name}"
+        while True:
+            self.folder.mkdir(mode=0o755, exist_ok=True)
+            with suppress(FileNotFoundError):
+                self._lock = os.open(self.folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
+                fcntl.flock(self._lock, fcntl.LOCK_SH)
+                if os.fstat(self._lock).st_nlink:
+                    break
+                os.close(self._lock)
+        if os.fstat(self._lock).st_uid != os.geteuid():
+            raise CannotRun(f"{self.folder} belongs to another user")
+
+    def close(self) -> None:
+        os.close(self._lock)
+        remove_abandoned()
 
 
 def close_all() -> None:

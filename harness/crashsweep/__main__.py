@@ -1,0 +1,5 @@
+"""`python -m crashsweep`."""
+
+from crashsweep.cli import main
+
+raise SystemExit(main())

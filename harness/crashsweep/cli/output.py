@@ -1,0 +1,79 @@
+"""What the command prints and writes. Results go to stdout, and progress to stderr."""
+
+import os
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.result import Report, TrialResult
+from crashsweep.report import terminal
+from crashsweep.report.text import visible, visible_lines
+
+_WRITERS = {"json": "jsonfile", "junit": "junit", "html": "html", "markdown": "markdown"}
+
+
+def color() -> bool:
+    wanted = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    return wanted and not os.environ.get("NO_COLOR")
+
+
+def show(text: str) -> None:
+    _wipe()
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def say(text: str) -> None:
+    _wipe()
+    print(visible(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    _wipe()
+    print("crashsweep: " + "\n".join(visible_lines(text)), file=sys.stderr)
+
+
+def progress(trial: TrialResult, done: int, total: int) -> None:
+    """A terminal gets one line that changes; a log gets a line for each trial that ran."""
+    line = terminal.progress_line(trial, done, total)
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns - 1
+        print(f"\r\x1b[K{line[:width]}", end="", file=sys.stderr, flush=True)
+    elif not trial.same_as:
+        say(line)
+
+
+def _wipe() -> None:
+    if sys.stderr.isatty():
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _wanted(arguments: Namespace) -> Iterator[tuple[str, Path]]:
+    return ((name, path) for name in _WRITERS if (path := vars(arguments).get(name)))
+
+
+def check_writable(arguments: Namespace) -> None:
+    """Before the sweep, so that a mistyped path does not cost its result."""
+    for name, path in _wanted(arguments):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"--{name}: cannot make {path.parent}: {error.strerror}") from None
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise UsageError(f"--{name}: cannot write {path}")
+        if path.suffix == ".toml":
+            raise UsageError(f"--{name} takes the file to write, and {path} looks like a target")
+
+
+def write_reports(report: Report, arguments: Namespace) -> None:
+    for name, path in _wanted(arguments):
+        writer = import_module(f"crashsweep.report.{_WRITERS[name]}")
+        text = writer.dumps(report) if name == "json" else writer.render(report)
+        try:
+            path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        except OSError as error:
+            raise CannotRun(f"--{name}: cannot write {path}: {error.strerror}") from None

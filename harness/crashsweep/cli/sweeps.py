@@ -1,0 +1,148 @@
+"""The commands that run trials or show their results."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from crashsweep.cli import output
+from crashsweep.cli.arguments import options_of
+from crashsweep.engine.session import Session, chosen_cases
+from crashsweep.engine.sweep import Sweep
+from crashsweep.engine.verdicts import Verdicts
+from crashsweep.model.errors import CannotRun, RigFailure, UsageError
+from crashsweep.model.load import load_target
+from crashsweep.model.options import Options, length
+from crashsweep.model.plan import parse_id
+from crashsweep.model.result import EXIT_STATUS, Problem, Report, TrialResult
+from crashsweep.model.target import Target, is_target_file
+from crashsweep.report import jsonfile, summary, terminal
+from crashsweep.report.merge import combine, merge
+
+INTERRUPTED = "interrupted"
+
+
+def run(arguments: Namespace) -> int:
+    options, targets = options_of(arguments), _targets(arguments.targets)
+    output.check_writable(arguments)
+    for target in targets:
+        chosen_cases(target, options)
+    reports: list[Report] = []
+    for target in targets:
+        reports.append(sweep_of(target, options))
+        stopped = any(problem.message.startswith(INTERRUPTED) for problem in reports[-1].problems)
+        if stopped or (options.exitfirst and reports[-1].verdict == "fail"):
+            break
+    return _conclude(combine(reports), arguments)
+
+
+def sweep_of(target: Target, options: Options) -> Report:
+    with Session(target, options, output.say) as session:
+        try:
+            session.record()
+        except (CannotRun, RigFailure) as error:
+            output.complain(str(error))
+            return _unswept(session, str(error))
+        except KeyboardInterrupt:
+            return _unswept(session, f"{INTERRUPTED} before the first trial")
+        sweep = Sweep(session)
+        try:
+            sweep.run(sweep.share(), output.progress)
+        except KeyboardInterrupt:
+            return sweep.report(INTERRUPTED)
+        except CannotRun as error:
+            return sweep.report(str(error))
+        return sweep.report()
+
+
+def points(arguments: Namespace) -> int:
+    options, reports = replace(options_of(arguments), lanes=1), []
+    for target in _targets(arguments.targets):
+        with Session(target, options, output.say) as session:
+            session.record()
+            reports.append(session.report())
+    whole = combine(reports)
+    output.show(terminal.render_points(whole.cases))
+    for problem in whole.problems:
+        output.complain(f"{problem.target}: {problem.message}")
+    return EXIT_STATUS[whole.verdict] if whole.problems else 0
+
+
+def replay(arguments: Namespace) -> int:
+    target = _one_target(arguments.target)
+    case, faults, probe = parse_id(arguments.id, [case.name for case in target.cases])
+    options = replace(options_of(arguments), lanes=1, cases=(case,))
+    output.check_writable(arguments)
+    with Session(target, options, output.say) as session:
+        if session.record().problems.get(case):
+            return _conclude(session.report(), arguments)
+        verdicts = Verdicts(session)
+        done = verdicts.perform(verdicts.plan(case, faults, probe=probe))
+        result = replace(session.report(), trials=tuple(each.result for each in done))
+    output.write_reports(result, arguments)
+    output.show("\n\n".join(terminal.render_trial(t, color=output.color()) for t in result.trials))
+    return EXIT_STATUS[result.verdict]
+
+
+def explore(arguments: Namespace) -> int:
+    from crashsweep.engine.explore import Explorer, Search
+
+    options, target = replace(options_of(arguments), lanes=1), _one_target(arguments.target)
+    if arguments.max_faults < 1:
+        raise UsageError("--max-faults must be 1 or more")
+    budget = length("--budget", arguments.budget) or Search.budget
+    output.check_writable(arguments)
+
+    def tell(trial: TrialResult) -> None:
+        output.say(f"{summary.outcome(trial):<12} {trial.id}")
+
+    with Session(target, options, output.say) as session:
+        session.record()
+        explorer = Explorer(session, Search(budget, arguments.seed, arguments.max_faults), (), tell)
+        try:
+            explorer.run()
+            result = explorer.report()
+        except KeyboardInterrupt:
+            result = explorer.report(INTERRUPTED)
+    return _conclude(result, arguments)
+
+
+def report(arguments: Namespace) -> int:
+    output.check_writable(arguments)
+    return _conclude(merge(map(jsonfile.read, arguments.reports)), arguments)
+
+
+def _conclude(result: Report, arguments: Namespace) -> int:
+    output.write_reports(result, arguments)
+    output.show("\n" + terminal.render(result, color=output.color(), verbose=arguments.verbose))
+    return EXIT_STATUS[result.verdict]
+
+
+def _unswept(session: Session, why: str) -> Report:
+    options, problem = session.options, Problem(session.label, "inconclusive", why)
+    rig = (options.clock, options.backend, options.network)
+    return Report(*rig, problems=(problem,), strict=options.strict, shard=options.shard)
+
+
+def _targets(given: Sequence[str]) -> list[Target]:
+    files: list[Path] = []
+    for path in map(Path, given or ["."]):
+        if not path.is_dir():
+            files.append(path)
+        elif found := sorted(file for file in path.iterdir() if is_target_file(file.name)):
+            files += found
+        else:
+            raise UsageError(
+                f"there is no crashsweep.toml or NAME.crashsweep.toml in {path.resolve()}. "
+                "`crashsweep init` writes one."
+            )
+    return list({target.path: target for target in map(load_target, files)}.values())
+
+
+def _one_target(given: str | None) -> Target:
+    targets = _targets([given] if given else [])
+    plain = [target for target in targets if target.path.name == "crashsweep.toml"]
+    if len(plain or targets) > 1:
+        names = ", ".join(target.path.name for target in targets)
+        raise UsageError(f"name one target file: {names}")
+    return (plain or targets)[0]

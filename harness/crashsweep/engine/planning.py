@@ -1,0 +1,101 @@
+"""Which trials a sweep has, and which of them cannot differ from another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from crashsweep.engine.faults import KINDS
+from crashsweep.engine.recorder import CALLS
+from crashsweep.model.errors import UsageError
+from crashsweep.model.names import FAULTS
+from crashsweep.model.plan import DATA_LOST, ENQUEUE, Fault, Injection, Plan, Point, matches
+from crashsweep.model.table import nearest
+
+DUPLICATE = Injection(Fault("duplicate", "after", ENQUEUE), None)
+# The worker is told the same whether or not the server saw a read.
+_SAME_AROUND_A_READ = ("disconnect", "timeout", "sigterm", "sigterm-group", "outage", "restart")
+# These end the open transaction, so its last statement is undone either way.
+_ROLL_BACK = ("disconnect", "outage", "restart")
+
+
+@dataclass
+class Family:
+    """A trial that is run, and those that share its result."""
+
+    plan: Plan
+    twins: list[Plan] = field(default_factory=list)
+
+
+def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
+    """Every way to land one fault, in job order."""
+    if name == "duplicate":
+        yield DUPLICATE
+        return
+    kind = KINDS[name]
+    for variant in kind.variants:
+        for point in filter(kind.applies, points):
+            if variant == DATA_LOST and point.service != "redis":
+                continue
+            # Without a `before`, a request cannot be told from an idle one until it is answered.
+            if "before" not in point.whens and (kind.before_only or kind.at_request):
+                continue
+            for when in point.whens[:1] if kind.before_only else point.whens:
+                yield Injection(Fault(name, when, point.name, point.role, variant), point)
+
+
+def families(
+    case: str, points: Sequence[Point], name: str, globs: Sequence[str], *, share: bool
+) -> list[Family]:
+    found: list[Family] = []
+    last: Injection | None = None
+    for injection in injections(points, name):
+        if globs and not any(matches(glob, injection.fault.point) for glob in globs):
+            continue
+        plan = Plan(case, (injection,))
+        if share and last and _alike(last, injection, points):
+            found[-1].twins.append(plan)
+        else:
+            found.append(Family(plan))
+        last = injection
+    return found
+
+
+def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> bool:
+    """Nothing that a store, the provider or the worker could notice lies between the two."""
+    point, fault = later.point, later.fault
+    if not point or not earlier.point or point.service in CALLS:
+        return False
+    if (earlier.fault.variant, earlier.fault.process) != (fault.variant, fault.process):
+        return False
+    if earlier.point is point:
+        unwritten = fault.name in ("kill", *_ROLL_BACK) and point.pending
+        return unwritten or (point.reads and fault.name in ("kill", *_SAME_AROUND_A_READ))
+    adjacent = point.follows and points[points.index(point) - 1] is earlier.point
+    unapplied = fault.when == "before" or not point.durable
+    return fault.name == "kill" and earlier.fault.when == "after" and adjacent and unapplied
+
+
+def aim(fault: Fault, points: Sequence[Point]) -> Injection:
+    """Find the first point that a fault's name or glob means."""
+    if fault.name not in FAULTS:
+        raise UsageError(f"{fault.name!r} is not a fault; {nearest(fault.name, FAULTS)}")
+    if fault.name == "duplicate":
+        return DUPLICATE
+    possible = [
+        injection
+        for injection in injections(points, fault.name)
+        if injection.fault == replace(fault, point=injection.fault.point, duration=None)
+    ]
+    exact = [injection for injection in possible if injection.fault.point == fault.point]
+    for injection in exact or (i for i in possible if matches(fault.point, i.fault.point)):
+        return Injection(replace(fault, point=injection.fault.point), injection.point)
+    raise UsageError(
+        f"no point fits {fault.id!r}. In this job, {fault.name} can land {fault.when}:"
+        + (
+            _listed(injection.fault.point for injection in possible)
+            or f" no point of {fault.process}"
+        )
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "".join(f"\n    {name}" for name in names)

@@ -1,0 +1,109 @@
+"""Recording a target: `setup`, then an idle run and two clean runs of each case."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from crashsweep.analysis import clean
+from crashsweep.analysis.outcome import Standard
+from crashsweep.analysis.points import build_baseline
+from crashsweep.analysis.story import rows_of
+from crashsweep.engine.lane import Lane
+from crashsweep.engine.lanes import Lanes
+from crashsweep.engine.remote import Remote
+from crashsweep.model.baseline import Baseline, Recording
+from crashsweep.model.result import CaseResult, PointSummary, Problem
+from crashsweep.model.target import Case, Expect, Route, Target
+from crashsweep.provider.routes import resolve, routes_of
+from crashsweep.rig.rig import Blueprint, Seed
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that is known of a target before its first trial. Other processes may share it."""
+
+    blueprint: Blueprint
+    horizon: float
+    network: str
+    seed: Seed
+    standards: Mapping[str, Standard]
+    cases: Mapping[str, CaseResult]
+    # The cases that cannot be swept, and why.
+    problems: Mapping[str, Problem]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to record, and how."""
+
+    target: Target
+    label: str
+    cases: Sequence[Case]
+    blueprint: Blueprint
+    horizon: float
+    horizon_trusted: bool
+    notes: tuple[str, ...] = ()
+
+
+def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Survey:
+    target = brief.target
+    seed = lanes.set_up(folder)
+    network, disclosure = lanes.use(lambda lane: lane.call(Lane.describe))
+    lanes.warm()
+    recorded = list(threads.map(lambda case: lanes.use(partial(_record, case)), brief.cases))
+    baselines = [baseline for baseline, _, _ in recorded]
+    routes = _routes(target)
+    standards, cases, problems = {}, {}, {}
+    for case, (baseline, first, second) in zip(brief.cases, recorded, strict=True):
+        escalates = target.escalated is not None
+        standard = Standard(baseline, baselines, routes, escalates, brief.horizon_trusted)
+        standards[case.name] = standard
+        cases[case.name] = _summary(brief, standard)
+        flaws = clean.flaws(target, _expect(target, case), standard, first, second)
+        if flaw := next(flaws, None):
+            where = f"case {case.name}: " if len(target.cases) > 1 else ""
+            problems[case.name] = Problem(brief.label, flaw[0], where + flaw[1])
+    notes = (*brief.notes, *filter(None, [disclosure]))
+    return Survey(brief.blueprint, brief.horizon, network, seed, standards, cases, problems, notes)
+
+
+def _record(case: Case, lane: Remote) -> tuple[Baseline, Recording, Recording]:
+    background = lane.call(Lane.record_idle, case)
+    first = lane.call(Lane.record_clean, case, background, None)
+    second = lane.call(Lane.record_clean, case, background, first.pause)
+    return build_baseline(background, first, second), first, second
+
+
+def _routes(target: Target) -> dict[str, Route]:
+    routes = routes_of(target)
+    return {
+        route.name: replace(
+            route, undone_by=route.undone_by and resolve(route.undone_by, routes, route.host).name
+        )
+        for route in routes
+    }
+
+
+def _expect(target: Target, case: Case) -> Expect:
+    routes = routes_of(target)
+    return Expect(
+        {resolve(name, routes).name: count for name, count in case.expect.effects.items()},
+        {name: target.state[name].arranged(rows) for name, rows in case.expect.state.items()},
+    )
+
+
+def _summary(brief: Brief, standard: Standard) -> CaseResult:
+    baseline = standard.baseline
+    return CaseResult(
+        target=brief.label,
+        case=baseline.case,
+        points=tuple(PointSummary(p.name, p.role, p.operation, p.whens) for p in baseline.points),
+        effects=dict(Counter(call.route for job in standard.clean for call in job.effects)),
+        state=dict(standard.clean[0].state),
+        rows=rows_of(baseline.clean),
+        notes=tuple(clean.notes(brief.target, standard)),
+    )

@@ -1,0 +1,127 @@
+"""The targets that one pytest run has recorded. Each is recorded once, even under xdist."""
+
+import fcntl
+import hashlib
+import pickle
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from crashsweep.model.errors import CrashsweepError, UsageError
+from crashsweep.model.options import Options, fault_names, lane_count, length
+from crashsweep.model.table import nearest
+from crashsweep.model.target import Target
+from crashsweep.plugin import setting
+
+if TYPE_CHECKING:
+    from crashsweep.analysis.judge import Check
+    from crashsweep.engine.session import Session
+
+
+def options_of(config: pytest.Config) -> Options:
+    def choice(name: str, *valid: str) -> Any:
+        if (value := setting(config, name) or "auto") not in ("auto", *valid):
+            raise UsageError(f"--crashsweep-{name}: {value!r}; {nearest(value, ('auto', *valid))}")
+        return value
+
+    try:
+        lanes = lane_count("--crashsweep-lanes", setting(config, "lanes"))
+        return Options(
+            faults=fault_names(setting(config, "fault")),
+            points=tuple(setting(config, "point")),
+            strict=setting(config, "strict"),
+            exhaustive=setting(config, "exhaustive"),
+            exitfirst=config.getoption("maxfail") == 1,
+            lanes=lanes or (1 if hasattr(config, "workerinput") else None),
+            clock=choice("clock", "virtual", "real"),
+            horizon=length("--crashsweep-horizon", setting(config, "horizon")),
+            backend=choice("backend", "docker", "local"),
+            network=choice("network", "toxiproxy", "builtin"),
+            output=Path(folder) if (folder := setting(config, "output")) else None,
+        )
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def checks_of(node: pytest.Item, target: Target) -> list["Check"]:
+    answers = node.ihook.pytest_crashsweep_checks(target=target.path)
+    return [check for answer in answers for check in answer]
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except CrashsweepError as error:
+        word = "BAD USAGE" if isinstance(error, UsageError) else "INCONCLUSIVE"
+        raise pytest.fail.Exception(f"{word} {error}", pytrace=False) from None
+
+
+class Sessions:
+    """Only the target in use has servers running. The others wait as recordings on disk."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        from crashsweep.rig.workspace import SharedFolder
+
+        self._options = options_of(config)
+        run = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
+        self._shared = SharedFolder(run)
+        self._current: tuple[str, Session] | None = None
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Sessions":
+        if _KEY not in config.stash:
+            config.stash[_KEY] = cls(config)
+            config.add_cleanup(config.stash[_KEY].close)
+        return config.stash[_KEY]
+
+    def get(self, target: Target, env: Mapping[str, str]) -> "Session":
+        from crashsweep.engine.session import Session
+
+        options = replace(self._options, env=tuple(sorted(env.items())))
+        key = hashlib.sha256(repr((target, options.env)).encode()).hexdigest()[:16]
+        if self._current and self._current[0] == key:
+            return self._current[1]
+        self._leave()
+        session = Session(target, options)
+        try:
+            self._prepare(session, self._shared.folder / key)
+        except BaseException:
+            session.close()
+            raise
+        self._current = key, session
+        return session
+
+    def close(self) -> None:
+        self._leave()
+        self._shared.close()
+
+    def _prepare(self, session: "Session", folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        saved = folder / "survey.pickle"
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not saved.exists():
+                try:
+                    saved.write_bytes(pickle.dumps(session.record(folder)))
+                except CrashsweepError as error:
+                    saved.write_bytes(pickle.dumps(error))
+                    raise
+                return
+        if isinstance(recorded := pickle.loads(saved.read_bytes()), CrashsweepError):
+            raise recorded
+        session.adopt(recorded)
+
+    def _leave(self) -> None:
+        if self._current:
+            self._current[1].close()
+            self._current = None
+
+
+_KEY = pytest.StashKey[Sessions]()
