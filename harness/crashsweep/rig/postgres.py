@@ -50,6 +50,7 @@ _DEFAULTS = {
     "checkpoint_completion_target": "0",
     "log_checkpoints": "off",
 }
+_OPTIONS = "-c client_min_messages=error -c role=none -c datestyle=ISO -c statement_timeout=0"
 # Our own sessions are exempt from the user's timeouts, and from `refuse_writes`.
 _EXEMPT = """
     select set_config(name, '0', false) from unnest(array[
@@ -215,7 +216,7 @@ class Postgres:
             target_session_attrs="any",
             client_encoding="UTF8",
             application_name="crashsweep",
-            options="-c client_min_messages=error -c role=none -c datestyle=ISO",
+            options=_OPTIONS,
             connect_timeout=10,
             autocommit=True,
             prepare_threshold=None,
