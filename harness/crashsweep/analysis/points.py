@@ -23,7 +23,8 @@ def job_operations(events: Iterable[Event]) -> list[Operation]:
     for operation in marked or operations:
         identity = (operation.shape, operation.reply, operation.jobs)
         recent = end is not None and operation.at <= end + 60
-        if operation.call or (identity not in seen and (recent or not operation.reads)) or end is None:
+        new = identity not in seen and (recent or not operation.reads)
+        if operation.call or new or end is None:
             end = operation.at
         seen.add(identity)
     return [op for op in operations if end is not None and op.at <= end + AFTERMATH]

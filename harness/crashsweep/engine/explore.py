@@ -137,7 +137,8 @@ class Explorer:
             choices = self._choices(plan, points)
             shapes = {(point.shape, point.reply) for point in usual}
             novel = [c for c in choices if c.point and (c.point.shape, c.point.reply) not in shapes]
-            if novel and data.draw(st.booleans()):
+            only_novel = data.draw(st.booleans())
+            if novel and only_novel:
                 choices = novel
             if not choices:
                 return False

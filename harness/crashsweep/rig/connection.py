@@ -1,4 +1,4 @@
-"""One connection through the relay. It forwards the original bytes, and can stop at an operation."""
+"""One connection through the relay. It forwards the original bytes, and can hold an operation."""
 
 import socket
 from collections import deque

@@ -20,7 +20,7 @@ _LIBPQ = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD"
 
 
 def addresses(ports: Mapping[str, int], servers: Mapping[str, Server]) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for service, port in ports.items():
         prefix = _PREFIXES[service]
         scheme = "smtp" if service == "mail" else "http"

@@ -123,8 +123,10 @@ class Relay:
         self._slow.pop(process).delay = 0
 
     def close(self) -> None:
-        for closable in (*self._ports.values(), *self._connections):
-            closable.close()
+        for port in self._ports.values():
+            port.close()
+        for connection in list(self._connections):
+            connection.close()
 
     def _open_port(self, process: str, service: str) -> int:
         def accepted(client: socket.socket) -> None:

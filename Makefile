@@ -1,0 +1,51 @@
+# Each target does its own set-up. It needs Python 3.11 or later, and uses Go if it is there.
+PYTHON ?= python3
+TOXIPROXY := github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0
+BIN := .venv/bin
+CLOCK := $(shell find harness -name '*.c' -o -name '*.h')
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
+
+.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench
+
+chaos: setup  ## The named scenarios, then a sweep of the reference worker
+	$(BIN)/pytest scenarios/test_named.py
+	$(BIN)/crashsweep run scenarios/reference.crashsweep.toml
+
+test: setup  ## The tests of the harness and of the reference worker
+	$(BIN)/pytest -n 2 --dist worksteal tests scenarios/test_*.py
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+strict: setup  ## The reference worker under every fault, with warnings as failures
+	$(BIN)/crashsweep run scenarios/reference.crashsweep.toml --fault all --strict
+
+mutants: setup  ## The reference worker with each safeguard removed in turn
+	$(BIN)/python -m scenarios.mutants
+
+soak: setup  ## Four workers, 1,000 orders, random SIGKILLs
+	$(BIN)/python -m scenarios.soak
+
+frameworks bugs stacks: setup  ## Real frameworks, their public bugs, and whole applications
+	$(BIN)/python -m scenarios.examples $@
+
+stress: setup  ## Interrupted runs and repeated sweeps
+	$(BIN)/pytest stress
+
+bench: setup
+	$(BIN)/python -m bench
+
+setup: .venv/installed .tools/toxiproxy-server
+
+.venv/installed: pyproject.toml setup.py $(CLOCK)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+.tools/toxiproxy-server:
+	@if command -v go >/dev/null && GOBIN='$(CURDIR)/.tools' go install $(TOXIPROXY); \
+	then mv .tools/server $@; \
+	else echo 'Toxiproxy was not built, which takes Go. The relay will cut links itself.'; fi
