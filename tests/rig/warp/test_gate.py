@@ -96,3 +96,20 @@ def test_threads_beyond_the_descriptor_limit_are_watched_too(lab: Lab) -> None:
         "for process in [*idle, busy]: process.kill(); process.wait()"
     )
     assert subprocess.check_output([sys.executable, "-c", source]).split() == [b"asleep", b"busy"]
+
+
+@pytest.mark.usefixtures("lab")
+def test_a_process_that_is_no_descendant_counts_once_it_is_watched() -> None:
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as sibling:
+        source = (
+            "from crashsweep.rig.warp.gate import Gate\n"
+            "gate = Gate()\n"
+            f"print(gate.settle(-1, {PATIENCE}))\n"
+            f"gate.watch({sibling.pid})\n"
+            "print(gate.settle(-1, 0.02))"
+        )
+        try:
+            printed = subprocess.check_output([sys.executable, "-c", source])
+        finally:
+            sibling.kill()
+    assert printed.split() == [b"asleep", b"busy"]

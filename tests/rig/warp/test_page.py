@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -187,3 +189,11 @@ def test_a_closed_page_leaves_no_file_and_refuses_to_wake(lab: Lab, folder: Path
 def test_a_folder_that_the_loader_would_split_is_refused(lab: Lab, folder: Path) -> None:
     with pytest.raises(ValueError, match="space"):
         Page(folder / "two words", lab.gate)
+
+
+def test_a_process_in_another_pid_namespace_is_woken(lab: Lab) -> None:
+    unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], check=False).returncode:
+        pytest.skip("pid namespaces cannot be made here")
+    lab.finish(lab.start(*unshare, "sh", "-c", "sleep 100; sleep 50"))
+    assert lab.page.now() == pytest.approx(150, abs=0.1)

@@ -86,6 +86,12 @@ static int await_fd(int fd, nanos timeout) {
     return ready;
 }
 
+// Pauses in proportion to the wait make it a quarter longer at worst.
+static nanos pause_after(nanos waited) {
+    nanos pause = SHORTEST_PAUSE + waited / 4;
+    return pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
+}
+
 static enum outcome settle(struct gate *gate, int fd, nanos allowed) {
     pid_t caller = gettid();
     nanos start = real_now(), pause = 0;
@@ -106,9 +112,7 @@ static enum outcome settle(struct gate *gate, int fd, nanos allowed) {
 
         nanos waited = real_now() - start;
         if (waited >= allowed) return BUSY;
-        // Pauses in proportion to the wait make it a quarter longer at worst.
-        pause = SHORTEST_PAUSE + waited / 4;
-        if (pause > LONGEST_PAUSE) pause = LONGEST_PAUSE;
+        pause = pause_after(waited);
         if (pause > allowed - waited) pause = allowed - waited;
     }
 }
@@ -119,13 +123,29 @@ EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
     return outcome;
 }
 
-void gate_rest(struct gate *gate, nanos allowance) {
-    // Most rests are short, and need not pay for a reading of CPU time.
-    gate->quiet = settle(gate, -1, 2 * MILLISECOND) == ASLEEP;
-    if (gate->quiet) return;
-    nanos spent = gate_cpu(gate) + allowance, end = real_now() + LONGEST_REST;
-    while (!gate->quiet && gate_cpu(gate) < spent && real_now() < end)
-        gate->quiet = settle(gate, -1, allowance / 8) == ASLEEP;
+static bool is_working(struct gate *gate, union owner owner) {
+    EACH_THREAD(thread)
+        if (same_process(thread->inside, owner) &&
+            (!owner.tid || thread->inside.tid == owner.tid) && is_runnable(read_state(thread)))
+            return true;
+    return false;
+}
+
+void gate_rest(struct gate *gate, union owner owner, nanos allowance) {
+    nanos start = real_now(), spent = NEVER;
+    for (nanos waited = 0; waited < LONGEST_REST; waited = real_now() - start) {
+        await_fd(-1, pause_after(waited));
+        pthread_mutex_lock(&gate->mutex);
+        bool working = is_working(gate, owner);
+        pthread_mutex_unlock(&gate->mutex);
+        if (!working) return;
+        // Most rests are short, and need not pay for a reading of CPU time.
+        if (waited < allowance / 8) continue;
+        nanos cpu = gate_cpu(gate);
+        if (spent == NEVER) spent = cpu + allowance;
+        if (cpu >= spent) break;
+    }
+    gate->quiet = false;
 }
 
 bool gate_is_asleep(struct gate *gate) { return settle(gate, -1, 0) == ASLEEP; }

@@ -9,7 +9,7 @@
 
 // The CPU time that those woken get before later deadlines are delivered.
 #define TURN (50 * MILLISECOND)
-// Each turn costs a scan, so a crowd of workers' waits is woken together after this many.
+// Each turn costs two context switches, so a crowd is woken together after this many.
 #define TURNS 8
 
 struct deadline {
@@ -23,10 +23,6 @@ EXPORT size_t page_size(void) { return sizeof(struct page); }
 EXPORT void page_advance(struct page *page, nanos delay) { page->elapsed += delay; }
 
 static bool is_alarm(union owner owner) { return owner.tid == 0; }
-
-static bool same_process(union owner one, union owner other) {
-    return one.pid == other.pid && one.space == other.space;
-}
 
 // The waiting thread or, for an alarm, the process's main thread.
 static struct thread *find(struct gate *gate, union owner owner) {
@@ -149,12 +145,18 @@ static bool deliver(struct gate *gate, struct deadline deadline, nanos now) {
 
 // One step can pass both an alarm and a wait of one process. The earlier must take effect first:
 // the alarm interrupts the wait, or the wait ends and the alarm is cancelled.
-static bool must_take_turns(const struct deadline *deadlines, int first, int next) {
-    for (int i = first; i < next; i++)
+static bool must_take_turns(const struct deadline *deadlines, int next) {
+    for (int i = 0; i < next; i++)
         if (same_process(deadlines[i].owner, deadlines[next].owner) &&
             is_alarm(deadlines[i].owner) != is_alarm(deadlines[next].owner))
             return true;
     return false;
+}
+
+static void give_turn(struct gate *gate, union owner owner) {
+    pthread_mutex_unlock(&gate->mutex);
+    gate_rest(gate, owner, TURN);
+    pthread_mutex_lock(&gate->mutex);
 }
 
 EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
@@ -163,16 +165,14 @@ EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
     nanos now = page->elapsed;
     pthread_mutex_lock(&gate->mutex);
     int count = collect(page, gate, role, now, deadlines, used);
-    for (int i = 0, first = 0; i < count; i++) {
-        // Woken together, a worker's threads would race, and load would pick the winner. While
-        // something spins, though, a turn would last its whole allowance.
-        bool in_order = role == WORKER && gate->quiet && 0 < i && i <= TURNS;
-        if (in_order || must_take_turns(deadlines, first, i)) {
-            pthread_mutex_unlock(&gate->mutex);
-            gate_rest(gate, TURN);
-            pthread_mutex_lock(&gate->mutex);
-            first = i;
-        }
+    for (int i = 0; i < count; i++) {
+        // Woken together, workers' threads would race, and load would pick the winner. While
+        // something spins, though, a turn could last its whole allowance.
+        if (role == WORKER && gate->quiet && 0 < i && i <= TURNS)
+            give_turn(gate, deadlines[i - 1].owner);
+        union owner process = deadlines[i].owner;
+        process.tid = 0;
+        if (must_take_turns(deadlines, i)) give_turn(gate, process);
         woken += deliver(gate, deadlines[i], now);
     }
     pthread_mutex_unlock(&gate->mutex);

@@ -46,6 +46,10 @@ struct gate {
 
 enum outcome { READABLE, ASLEEP, BUSY, INTERRUPTED };
 
+static inline bool same_process(union owner one, union owner other) {
+    return one.pid == other.pid && one.space == other.space;
+}
+
 // threads.c; the caller holds the mutex.
 
 #define GONE 'X'
@@ -74,8 +78,9 @@ bool packets_queued(const struct gate *gate);
 
 // gate.c; the caller does not hold the mutex.
 
-// Waits until everything sleeps, or has used that much CPU time.
-void gate_rest(struct gate *gate, nanos allowance);
+// Waits until that thread sleeps, or with no tid all of that process's, or until that much CPU time
+// has been used. It proves nothing, and costs a fraction of a proof.
+void gate_rest(struct gate *gate, union owner owner, nanos allowance);
 // One look, with no waiting.
 bool gate_is_asleep(struct gate *gate);
 EXPORT nanos gate_cpu(struct gate *gate);
