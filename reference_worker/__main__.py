@@ -1,17 +1,32 @@
 """The command line. Each command imports only what it needs, so that it starts quickly."""
 
 import argparse
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from reference_worker.errors import ClassifiedError, StoreDown, UsageError
 from reference_worker.logs import mask
 from reference_worker.settings import Settings
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules never become garbage, and searching them for some is a quarter of start-up."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def work(settings: Settings, _: argparse.Namespace) -> int:
     # httpx loads its own command line, with rich and click, wherever those are installed.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    from reference_worker import worker
+    with _importing():
+        from reference_worker import worker
 
     return worker.main(settings)
 
@@ -25,8 +40,9 @@ def migrate(settings: Settings, _: argparse.Namespace) -> int:
 
 
 def order(settings: Settings, args: argparse.Namespace) -> int:
-    from reference_worker.database import Database
-    from reference_worker.orders import place_order
+    with _importing():
+        from reference_worker.database import Database
+        from reference_worker.orders import place_order
 
     with Database(settings) as database:
         revision = place_order(database, args.id, args.sku, args.quantity)
