@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crashsweep.engine import recording
-from crashsweep.engine.pace import FINE, GROWTH, Care, Pace
+from crashsweep.engine.pace import FINE, RECORDING, Care, Pace
 from crashsweep.engine.recorder import Recorder, Unclear
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.trial import Trial
-from crashsweep.model.baseline import Background, Baseline, Recording
+from crashsweep.model.baseline import Background, Baseline, Recording, Trace
 from crashsweep.model.errors import CannotRun, CrashsweepError
 from crashsweep.model.history import Event, History, Job, Operation
 from crashsweep.model.plan import ENQUEUE, Plan
@@ -55,6 +55,7 @@ class Lane:
         self._rig = Rig(target, blueprint, Workspace(), seed)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
+        self._polled: dict[str, set[tuple[Trace, ...]]] = {}
 
     def describe(self) -> tuple[str, str | None]:
         """The network in use, and what was injected into the user's processes."""
@@ -78,7 +79,7 @@ class Lane:
     def record_clean(self, case: Case, background: Background, pause: float | None) -> Recording:
         """The repeat, for which `pause` is known, starts later so that timestamps differ."""
         first = self._clean(case, background, pause, pause or 0)
-        if pause is None and first.pause * GROWTH > FINE and self._rig.clock.name == "virtual":
+        if pause is None and first.pause * RECORDING > FINE and self._rig.clock.name == "virtual":
             # The job slept for long, and big steps may have starved its worker's heartbeats.
             return self._clean(case, background, None, first.pause)
         return first
@@ -100,6 +101,7 @@ class Lane:
         recorder = Recorder(rig, baseline.background, repeats, learning=False)
         pace = Pace(self._horizon, baseline.pause, care)
         stage = Stage(rig, case, recorder, self._horizon, pace, baseline)
+        stage.polled = self._polled.setdefault(case.name, set())
         trial, trouble = Trial(stage, plan), None
         try:
             with self._guarded(stage):
@@ -128,7 +130,7 @@ class Lane:
         self, case: Case, background: Background, pause: float | None, fine: float
     ) -> Recording:
         with self._recording(case, background, later=0 if pause is None else 2) as stage:
-            stage.pace = Pace(self._horizon, fine, None)
+            stage.pace = Pace(self._horizon, fine, None, recording=True)
             run = recording.CleanRun(stage, pause)
             stage.play(run.play())
             return run.recording()
@@ -146,7 +148,9 @@ class Lane:
         rig = self._rig
         rig.begin(snapshot, rig.epoch + later, case.refuse, 0)
         recorder = Recorder(rig, background, RECORDED_REPEATS, learning=learning)
-        stage = Stage(rig, case, recorder, self._horizon, Pace(self._horizon, 0, None))
+        stage = Stage(
+            rig, case, recorder, self._horizon, Pace(self._horizon, 0, None, recording=True)
+        )
         try:
             with self._guarded(stage):
                 yield stage

@@ -16,6 +16,8 @@ SMALLEST = 0.001
 DURING_CALL, LONGEST_CALL = 0.5, 600
 # Steps as a share of the quiet time: just after news, while waiting, and once the job is over.
 NEAR, GROWTH, TAIL = 0.25, 0.05, 0.5
+# While recording, no recovery is timed. A job that turns out to pause is recorded again.
+RECORDING = 0.3
 # Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
 POLLS = 14_000
 # They start once timers have had their turn, and long before a day-old key expires.
@@ -43,10 +45,15 @@ class Moment:
     call_open: float | None
     next_due: float | None
     spinning: bool
+    # An earlier trial gave a job with these very traces all its polls, and nothing came of it.
+    polled_before: bool
 
 
 class Pace:
-    def __init__(self, horizon: float, pause: float, care: Care | None) -> None:
+    def __init__(
+        self, horizon: float, pause: float, care: Care | None, *, recording: bool = False
+    ) -> None:
+        self._recording = recording
         self._polls_after = min(POLLS_AFTER, horizon / 2)
         # A healthy job was silent for this long, and its worker's heartbeats must keep up.
         self._pause = pause * 1.25
@@ -69,6 +76,8 @@ class Pace:
             return max(near, moment.quiet * TAIL)
         if moment.quiet < self._pause:
             return max(near, min(moment.quiet * GROWTH, self._pause / 2000))
+        if self._recording:
+            return max(near, moment.quiet * RECORDING)
         if self._counting_polls(moment):
             polled, self._polls = moment.polls != self._polls, moment.polls
             self._poll_step = max(FINE, self._poll_step / 2) if polled else self._poll_step * 1.5
@@ -82,5 +91,5 @@ class Pace:
         return not (over and moment.quiet > 60) and not (moment.spinning and moment.quiet > 60)
 
     def _counting_polls(self, moment: Moment) -> bool:
-        waiting = moment.standing == "waiting" and not moment.spinning
+        waiting = moment.standing == "waiting" and not (moment.spinning or moment.polled_before)
         return waiting and moment.quiet >= self._polls_after and moment.polls < POLLS

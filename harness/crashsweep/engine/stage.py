@@ -44,6 +44,9 @@ class Stage:
         self.leisurely = False
         self.faults_active = 0
         self.stores_down = 0
+        # The traces of jobs that stayed where they were, however often the worker polled.
+        self.polled: set[tuple[Trace, ...]] = set()
+        self.last_traces: tuple[Trace, ...] = ()
         self._standing: tuple[float, Standing] | None = None
         self._paused_at = -1.0
         self._jumped = False
@@ -90,7 +93,8 @@ class Stage:
         assert self.baseline
         self.recorder.flush()
         escalated = all(stores.escalated(self.rig, job) for job in self.recorder.jobs)
-        return standing(self.recorder.events, self.traces(), self.baseline, escalated=escalated)
+        self.last_traces = self.traces()
+        return standing(self.recorder.events, self.last_traces, self.baseline, escalated=escalated)
 
     def history(self, name: str) -> History:
         self.recorder.flush()
@@ -163,6 +167,7 @@ class Stage:
             call_open=min((age for call, age in waiting if call), default=None),
             next_due=None if due is None else self.now + due - clock.now(),
             spinning=bool(clock.spinners),
+            polled_before=found == "waiting" and self.last_traces in self.polled,
         )
 
     # What the clock asks, to tell work from spinning.

@@ -7,6 +7,7 @@ from crashsweep.analysis.liveness import replaced
 from crashsweep.engine import stores
 from crashsweep.engine.crew import new_job
 from crashsweep.engine.faults import KINDS, Hit
+from crashsweep.engine.pace import POLLS
 from crashsweep.engine.producing import enqueue, probe
 from crashsweep.engine.recorder import Catch
 from crashsweep.engine.stage import Stage
@@ -70,6 +71,8 @@ class Trial:
         stage.recorder.armed = None
         self._polls = stage.polls - stage.recorder.polls_at_news
         self._unsettled = stage.standing_now() == "waiting"
+        if self._unsettled and self._polls >= POLLS:
+            stage.polled.add(stage.last_traces)
         stage.recorder.add(stores.observe(stage.rig, stage.recorder.jobs, "final"))
         if wants_probe(self.history()) and not self._unsettled:
             await probe(stage)

@@ -11,7 +11,8 @@ from crashsweep.report.grid import Grid, Origins, Place, grids, label
 
 Status = Literal["failed", "warning", "accepted"]
 _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+# A count or a duration, such as `1,400` or `13 m 49 s`.
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?: (?:s|min|[mh](?: \d+ [sm])?)\b)?")
 
 _Key = tuple[str, str, bool, str | None]
 _Run = list[TrialResult]

@@ -1,0 +1,211 @@
+"""A small queue worker that is right, until TRAITS names a flaw or a feature to give it.
+
+It uses the standard library alone, so that it starts in milliseconds.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+
+TRAITS = set(os.environ.get("TRAITS", "").split())
+LEASE = float(os.environ.get("LEASE", "120"))
+ATTEMPTS = 6
+CLAIM = """
+local job = redis.call('ZRANGEBYSCORE', KEYS[1], 0, ARGV[1], 'LIMIT', 0, 1)[1]
+if not job then return nil end
+redis.call('ZADD', KEYS[1], ARGV[2], job)
+return {job, redis.call('HINCRBY', 'attempts', job, 1)}
+"""
+
+
+def connect(variable, timeout):
+    port = os.environ[variable].split(":")[-1].split("/")[0]
+    return socket.create_connection(("127.0.0.1", int(port)), timeout).makefile("rwb")
+
+
+class Redis:
+    link = None
+
+    def __call__(self, *words):
+        return self.send([words])
+
+    def atomically(self, *commands):
+        return self.send([("MULTI",), *commands, ("EXEC",)])
+
+    def send(self, commands):
+        try:
+            self.link = self.link or connect("REDIS_URL", 12)
+            for words in commands:
+                parts = (f"${len(str(word))}\r\n{word}\r\n" for word in words)
+                self.link.write(f"*{len(words)}\r\n{''.join(parts)}".encode())
+            self.link.flush()
+            return [self.read() for _ in commands][-1]
+        except OSError:
+            self.link = None
+            raise
+
+    def read(self):
+        line = self.link.readline().decode()
+        kind, rest = line[:1], line[1:-2]
+        if kind in ("", "-"):
+            raise ConnectionError(rest)
+        if rest == "-1":
+            return None
+        if kind == "*":
+            return [self.read() for _ in range(int(rest))]
+        if kind == "$":
+            return self.link.read(int(rest) + 2)[:-2].decode()
+        return int(rest) if kind == ":" else rest
+
+
+redis = Redis()
+stopping = threading.Event()
+
+
+class Transient(OSError):
+    retry_after = 0
+
+
+class Refused(Exception):
+    pass
+
+
+def call(method, path, key=None, **fields):
+    body = json.dumps(fields)
+    headers = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+    headers += f"Idempotency-Key: {key}\r\n" if key else ""
+    with connect("PROVIDER_URL", 15) as link:
+        start = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
+        link.write(f"{start}{headers}\r\n{body}".encode())
+        link.flush()
+        head, _, reply = link.read().decode().partition("\r\n\r\n")
+    status = int(head[9:12] or 500)
+    if status in (409, 429) or status >= 500:
+        error = Transient(status)
+        error.retry_after = int(head.lower().partition("retry-after:")[2][:4].split("\r")[0] or 0)
+        raise error
+    if status >= 400:
+        raise Refused(status)
+    return json.loads(reply)
+
+
+def key_for(job, step, attempt):
+    if "no-key" in TRAITS:
+        return None
+    if "random-key" in TRAITS:
+        return os.urandom(8).hex()
+    if "constant-key" in TRAITS:
+        return step
+    if "spends-key" in TRAITS:
+        kept = redis("GET" if attempt == 1 else "GETDEL", f"key:{job}")
+        if not kept and attempt == 1:
+            raise Transient("another worker has taken over")
+        return kept or os.urandom(8).hex()
+    return f"{step}-{job}"
+
+
+def perform(job, attempt):
+    """Returns the order's new status."""
+    if "sleeps" in TRAITS:
+        for _ in range(10):
+            time.sleep(30)
+            redis("ZADD", "jobs", "XX", time.time() + LEASE, job)
+    if "token" in TRAITS:
+        call("POST", "/oauth/token", client="shop")
+    if "put" in TRAITS:
+        call("PUT", f"/customers/{job}", plan="gold")
+        return "paid"
+    if "batch" in TRAITS:
+        for item in ("tea", "jam", "oats"):
+            call("POST", "/charges", key_for(job, item, attempt), order=job, item=item)
+        return "paid"
+    if "guard" in TRAITS and not redis("SET", f"guard:{job}", 1, "NX", "EX", 600):
+        return "paid"
+    if "no-effect" in TRAITS or ("coin" in TRAITS and toss()):
+        return "pending"
+    charge = call("POST", "/charges", key_for(job, "charge", attempt), order=job)
+    return ship(job, attempt, charge["id"]) if "saga" in TRAITS else "paid"
+
+
+def toss():
+    """False, true, false and so on, across runs."""
+    with open("tosses", "a") as tosses:  # noqa: PTH123
+        return tosses.tell() % 2 == tosses.write(".")
+
+
+def ship(job, attempt, charge):
+    try:
+        call("POST", "/shipments", f"ship-{job}", order=job)
+        return "paid"
+    except Refused:
+        if "skips-refund" not in TRAITS or attempt == 1:
+            key = None if "no-refund-key" in TRAITS else f"refund-{job}"
+            call("POST", "/refunds", key, charge=charge)
+        return "refunded"
+
+
+def finish(job, status):
+    redis.atomically(("SET", f"order:{job}", status), ("ZREM", "jobs", job))
+
+
+def handle(job, attempt):
+    if "ack-first" in TRAITS:
+        redis.atomically(("ZREM", "jobs", job), ("HDEL", "attempts", job), ("DEL", f"order:{job}"))
+    if attempt > ATTEMPTS and "no-limit" not in TRAITS:
+        return finish(job, "review")
+    try:
+        status = perform(job, attempt)
+    except Refused:
+        if "retries-refusal" not in TRAITS:
+            return finish(job, "review")
+        return retry(job, attempt, 0)
+    except OSError as error:
+        if "gives-up" in TRAITS:
+            return finish(job, "failed")
+        return retry(job, attempt, getattr(error, "retry_after", 0))
+    return finish(job, status)
+
+
+def retry(job, attempt, retry_after):
+    pause = 1 if "no-backoff" in TRAITS else max(min(2**attempt, 600), retry_after)
+    redis("ZADD", "jobs", "XX", time.time() + pause, job)
+
+
+def work():
+    if "ignores-sigterm" in TRAITS:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    elif "no-handler" not in TRAITS:
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    while not stopping.is_set():
+        try:
+            lease = 10**9 if "no-expiry" in TRAITS else LEASE
+            if claimed := redis("EVAL", CLAIM, 1, "jobs", time.time(), time.time() + lease):
+                handle(*claimed)
+                continue
+        except OSError:
+            if "crashes" in TRAITS:
+                raise
+            if "hangs" in TRAITS:
+                stopping.wait()
+            if "sulks" in TRAITS:
+                stopping.wait(1200)
+        stopping.wait(1)
+
+
+def enqueue(job):
+    writes = [("SET", f"order:{job}", "pending"), ("ZADD", "jobs", "NX", 0, job)]
+    if "spends-key" in TRAITS:
+        writes.append(("SET", f"key:{job}", f"charge-{job}"))
+    if "dual-write" in TRAITS:
+        for write in writes:
+            redis(*write)
+    else:
+        redis.atomically(*writes)
+
+
+if __name__ == "__main__":
+    enqueue(sys.argv[1]) if sys.argv[1:] else work()

@@ -1,0 +1,67 @@
+"""Target files for the worker in `apps/tiny.py`, and sweeps of them."""
+
+import json
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from crashsweep.engine.session import Session
+from crashsweep.engine.sweep import Sweep
+from crashsweep.model.load import load_target
+from crashsweep.model.options import Options
+
+APPS = Path(__file__).parent / "apps"
+TINY = [sys.executable, "-S", str(APPS / "tiny.py")]
+STATE = '[state]\norder = { redis = "GET order:{job}" }\n'
+SAGA = f"""{STATE}
+[route."POST /charges"]
+undone_by = "POST /refunds"
+[case.out-of-stock]
+refuse = {{ "POST /shipments" = 422 }}
+"""
+CHARGE = "provider POST /charges"
+
+
+def write(folder, traits="", tables="", env=None, **keys):
+    keys = {
+        "worker": TINY,
+        "enqueue": [*TINY, "{job}"],
+        "services": ["redis"],
+        "horizon": "1h",
+        **keys,
+    }
+    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
+    variables = [f"{k} = {json.dumps(v)}" for k, v in {"TRAITS": traits, **(env or {})}.items()]
+    path = folder / "crashsweep.toml"
+    path.write_text("\n".join([*lines, tables, "[env]", *variables, ""]))
+    return path
+
+
+@contextmanager
+def recorded(path, **options):
+    options = {"lanes": 1, "backend": "local", **options}
+    with Session(load_target(path), Options(**options)) as session:
+        session.record()
+        yield session
+
+
+def sweep(path, *faults, checks=(), **options):
+    with recorded(path, faults=faults, **options) as session:
+        swept = Sweep(session, checks)
+        swept.run(swept.share())
+        return swept.report()
+
+
+def found(report):
+    """Each check that has a finding, with the ids of its trials."""
+    checks = {}
+    for trial in report.trials:
+        assert trial.verdict != "inconclusive", f"{trial.id}: {trial.reason}"
+        for finding in trial.findings:
+            checks.setdefault(finding.check, []).append(trial.id)
+    assert report.trials, report.problems
+    return checks
+
+
+def first(report):
+    return next(finding for trial in report.trials for finding in trial.findings)
