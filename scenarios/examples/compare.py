@@ -1,0 +1,52 @@
+"""A sweep's report against its expected result."""
+
+from collections.abc import Iterator
+
+from crashsweep.model.result import Report
+from scenarios.examples.catalogue import Sweep
+
+
+def found(report: Report) -> dict[str, list[str]]:
+    """Each check that fails, accepted or not, and the faults under which it does."""
+    faults: dict[str, set[str]] = {}
+    for trial in report.trials:
+        for finding in trial.findings:
+            if report.strict or not finding.warning:
+                faults.setdefault(finding.check, set()).update(f.fault for f in trial.faults)
+    return {check: sorted(names) for check, names in sorted(faults.items())}
+
+
+def mismatches(sweep: Sweep, report: Report) -> Iterator[str]:
+    if report.verdict != sweep.verdict:
+        yield f"the verdict is {report.verdict}, not {sweep.verdict}"
+    # A sweep that is meant to fail must not fail for one of these reasons instead.
+    yield from (problem.message for problem in report.problems)
+    yield from (f"accepted, but no longer occurs: {use.entry}" for use in report.stale)
+    for trial in report.trials:
+        if trial.verdict == "inconclusive":
+            yield f"'{trial.id}' is inconclusive: {trial.reason}"
+    yield from _checks(sweep, report)
+    yield from _trials(sweep, report)
+
+
+def _checks(sweep: Sweep, report: Report) -> Iterator[str]:
+    seen = {(check, fault) for check, faults in found(report).items() for fault in faults}
+    wanted = {(check, fault) for check, faults in sweep.found.items() for fault in faults}
+    yield from (f"missed {check} under {fault}" for check, fault in sorted(wanted - seen))
+    yield from (f"unexpected {check} under {fault}" for check, fault in sorted(seen - wanted))
+
+
+def _trials(sweep: Sweep, report: Report) -> Iterator[str]:
+    trials = {trial.id: trial for trial in report.trials}
+    for name, wanted in sweep.trials.items():
+        if name not in trials:
+            yield f"there is no trial '{name}'"
+            continue
+        findings = [f for f in trials[name].findings if report.strict or not f.warning]
+        said = [f"{finding.check}: {finding.message}" for finding in findings]
+        for start in wanted:
+            if not any(text.startswith(start) for text in said):
+                yield f"'{name}' lacks {start}"
+        for text in said:
+            if not text.startswith(tuple(wanted)):
+                yield f"'{name}' has {text}"
