@@ -64,9 +64,16 @@ def test_identical_windows_merge_and_list_their_faults():
             trial("kill after A", TWICE),
             trial("timeout after A", TWICE),
             trial("timeout after B", TWICE),
+            trial("kill after B"),
         )
     )
     assert [window.faults for window in found] == [("kill", "sigterm (held)"), ("timeout",)]
+
+
+def test_a_fault_with_no_trial_in_the_rest_of_a_window_joins_it():
+    failing = ("kill after A", "kill after B", "http-500 after A")
+    [window] = windows(report(*(trial(name, TWICE) for name in failing)))
+    assert window.faults == ("kill", "http-500")
 
 
 def test_processes_cases_and_targets_keep_their_own_windows():

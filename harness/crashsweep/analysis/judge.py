@@ -49,9 +49,10 @@ def judge(history: History, standard: Standard, checks: Sequence[Check] = ()) ->
     in_store = False
     for index, seen in enumerate(outcomes(history, baseline.background)):
         review = Review(history, standard, index, seen)
-        certain += [*duplicates(seen, review.clean, standard), *review.misplaced_compensations()]
+        wrong = [*duplicates(seen, review.clean, standard), *review.misplaced_compensations()]
+        certain += wrong
         if not isinstance(ending := review.ending(), Finding):
-            endings += [] if seen.job is NOBODY else [ending]
+            endings += [] if wrong or seen.job is NOBODY else [ending]
         elif not unbounded and not (seen.job is NOBODY and "not-enqueued" in endings):
             so_far.append(ending)
             in_store |= bool(seen.places)

@@ -64,13 +64,20 @@ def recovery_points(history: History) -> tuple[Point, ...]:
 
 
 def _recorded(history: History) -> list[Point]:
-    produced = points_of(op for op in history.each(Operation) if op.role == ENQUEUE)
-    # Only the first job's enqueuer is swept, and what it reads cannot be left half done.
+    operations = [op for op in history.each(Operation) if op.role == ENQUEUE]
+    # Only the first job's enqueuer is swept.
     starts = [i for i, e in enumerate(history.events) if isinstance(e, Lifecycle)]
     first = history.events[: starts[1]] if len(starts) > 1 else history.events
     count = sum(isinstance(event, Operation) for event in first)
-    writes = [point for point in produced[:count] if not point.reads and point.reply != "error"]
+    produced = zip(points_of(operations[:count]), operations, strict=False)
+    writes = [point for point, operation in produced if _may_leave_half(operation)]
     return writes + points_of(job_operations(history.events))
+
+
+def _may_leave_half(operation: Operation) -> bool:
+    """A driver's own preamble, in a transaction that it rolls back, cannot."""
+    preamble = (operation.pending and not operation.jobs) or operation.text.startswith("ROLLBACK")
+    return not (operation.reads or operation.reply == "error" or preamble)
 
 
 def common_points(first: History, second: History) -> tuple[Point, ...]:

@@ -1,6 +1,7 @@
 """A history as the rows that reports show."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Fired, History, Idle, Lifecycle, Operation
@@ -11,8 +12,12 @@ from crashsweep.model.result import Row
 KEPT = 300
 
 
-def rows_of(history: History) -> tuple[Row, ...]:
+def rows_of(history: History, *, stalled: bool = False) -> tuple[Row, ...]:
+    """The probe job explains nothing unless the worker `stalled`: its effects only mislead."""
     rows = list(_rows(history))
+    if not stalled:
+        own = sum(1 for _ in _rows(history.before_probe()))
+        rows[own:] = [replace(row, key=row.key and row.kind == "process") for row in rows[own:]]
     if len(rows) <= 2 * KEPT + 1:
         return tuple(rows)
     middle = rows[KEPT:-KEPT]

@@ -41,7 +41,6 @@ def sweep_of(target: Target, options: Options) -> Report:
         try:
             session.record()
         except (CannotRun, RigFailure) as error:
-            output.complain(str(error))
             return _unswept(session, str(error))
         except KeyboardInterrupt:
             return _unswept(session, f"{INTERRUPTED} before the first trial")

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crashsweep.engine import recording
+from crashsweep.engine.lessons import Lessons
 from crashsweep.engine.pace import FINE, RECORDING, Care, Pace
 from crashsweep.engine.recorder import Recorder, Unclear
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.trial import Trial
-from crashsweep.model.baseline import Background, Baseline, Recording, Trace
+from crashsweep.model.baseline import Background, Baseline, Recording
 from crashsweep.model.errors import CannotRun, CrashsweepError
 from crashsweep.model.history import Event, History, Job, Operation
 from crashsweep.model.plan import ENQUEUE, Plan
@@ -55,7 +56,7 @@ class Lane:
         self._rig = Rig(target, blueprint, Workspace(), seed)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
-        self._polled: dict[str, set[tuple[Trace, ...]]] = {}
+        self._lessons: dict[str, Lessons] = {}
 
     def describe(self) -> tuple[str, str | None]:
         """The network in use, and what was injected into the user's processes."""
@@ -87,8 +88,8 @@ class Lane:
     def learn(self, baseline: Baseline) -> None:
         self._baselines[baseline.case] = baseline
 
-    def run(self, plan: Plan, care: Care | None) -> Run:
-        """With `care`, no short cut is taken."""
+    def run(self, plan: Plan, care: Care | None, exhaustive: bool = False) -> Run:
+        """With `care`, steps are fine and `enqueue` runs afresh."""
         started, rig = time.monotonic(), self._rig
         case, baseline = self._target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
@@ -101,7 +102,8 @@ class Lane:
         recorder = Recorder(rig, baseline.background, repeats, learning=False)
         pace = Pace(self._horizon, baseline.pause, care)
         stage = Stage(rig, case, recorder, self._horizon, pace, baseline)
-        stage.polled = self._polled.setdefault(case.name, set())
+        if not exhaustive:
+            stage.lessons = self._lessons.setdefault(case.name, Lessons())
         trial, trouble = Trial(stage, plan), None
         try:
             with self._guarded(stage):

@@ -56,12 +56,12 @@ class Lanes:
             else:
                 threading.Thread(target=self._start_ahead, daemon=True).start()
 
-    def run(self, baseline: Baseline, plan: Plan, care: Care | None) -> Run:
+    def run(self, baseline: Baseline, plan: Plan, care: Care | None, exhaustive: bool) -> Run:
         def run(lane: Remote) -> Run:
             if baseline.case not in (known := self._open.get(lane, set())):
                 lane.call(Lane.learn, baseline)
                 known.add(baseline.case)
-            return lane.call(Lane.run, plan, care)
+            return lane.call(Lane.run, plan, care, exhaustive)
 
         return self.use(run)
 

@@ -7,6 +7,7 @@ from typing import Literal
 from crashsweep.analysis.standing import Standing, standing
 from crashsweep.engine import stores
 from crashsweep.engine.crew import Crew
+from crashsweep.engine.lessons import Lessons
 from crashsweep.engine.pace import FINE, Moment, Pace
 from crashsweep.engine.recorder import CALLS, Catch, Recorder
 from crashsweep.engine.tasks import Script, Tasks, Wait
@@ -44,8 +45,7 @@ class Stage:
         self.leisurely = False
         self.faults_active = 0
         self.stores_down = 0
-        # The traces of jobs that stayed where they were, however often the worker polled.
-        self.polled: set[tuple[Trace, ...]] = set()
+        self.lessons = Lessons()
         self.last_traces: tuple[Trace, ...] = ()
         self._standing: tuple[float, Standing] | None = None
         self._paused_at = -1.0
@@ -167,7 +167,7 @@ class Stage:
             call_open=min((age for call, age in waiting if call), default=None),
             next_due=None if due is None else self.now + due - clock.now(),
             spinning=bool(clock.spinners),
-            polled_before=found == "waiting" and self.last_traces in self.polled,
+            polled_before=found == "waiting" and self.last_traces in self.lessons.stuck,
         )
 
     # What the clock asks, to tell work from spinning.

@@ -13,8 +13,7 @@ from crashsweep.analysis.points import build_baseline
 from crashsweep.analysis.story import rows_of
 from crashsweep.engine.lane import Lane
 from crashsweep.engine.lanes import Lanes
-from crashsweep.engine.remote import Remote
-from crashsweep.model.baseline import Baseline, Recording
+from crashsweep.model.baseline import Background, Baseline, Recording
 from crashsweep.model.result import CaseResult, PointSummary, Problem
 from crashsweep.model.target import Case, Expect, Route, Target
 from crashsweep.provider.routes import resolve, routes_of
@@ -54,7 +53,10 @@ def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Surve
     seed = lanes.set_up(folder)
     network, disclosure = lanes.use(lambda lane: lane.call(Lane.describe))
     lanes.warm()
-    recorded = list(threads.map(lambda case: lanes.use(partial(_record, case)), brief.cases))
+    # Cases with the same variables have the same idle worker.
+    alike = {repr(case.env): case for case in reversed(brief.cases)}
+    idle = dict(zip(alike, threads.map(partial(_idle, lanes), alike.values()), strict=True))
+    recorded = list(threads.map(lambda c: _record(lanes, c, idle[repr(c.env)]), brief.cases))
     baselines = [baseline for baseline, _, _ in recorded]
     routes = _routes(target)
     standards, cases, problems = {}, {}, {}
@@ -71,10 +73,15 @@ def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Surve
     return Survey(brief.blueprint, brief.horizon, network, seed, standards, cases, problems, notes)
 
 
-def _record(case: Case, lane: Remote) -> tuple[Baseline, Recording, Recording]:
-    background = lane.call(Lane.record_idle, case)
-    first = lane.call(Lane.record_clean, case, background, None)
-    second = lane.call(Lane.record_clean, case, background, first.pause)
+def _idle(lanes: Lanes, case: Case) -> Background:
+    return lanes.use(lambda lane: lane.call(Lane.record_idle, case))
+
+
+def _record(
+    lanes: Lanes, case: Case, background: Background
+) -> tuple[Baseline, Recording, Recording]:
+    first = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, None))
+    second = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, first.pause))
     return build_baseline(background, first, second), first, second
 
 

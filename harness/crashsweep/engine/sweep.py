@@ -40,7 +40,7 @@ class Sweep:
     def whole(self) -> list[Family]:
         faults = chosen_faults(self.session.target, self.session.options)
         return [
-            f for c in self.session.cases for name in faults for f in self.families(c.name, name)
+            f for name in faults for c in self.session.cases for f in self.families(c.name, name)
         ]
 
     def share(self) -> list[Family]:

@@ -1,6 +1,7 @@
 """One trial: enqueue, start the workers, land each fault, watch to the horizon, look."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 from crashsweep.analysis.liveness import replaced
@@ -12,7 +13,9 @@ from crashsweep.engine.producing import enqueue, probe
 from crashsweep.engine.recorder import Catch
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.tasks import Wait
-from crashsweep.model.history import Fired, History, Job
+from crashsweep.model.baseline import Trace
+from crashsweep.model.exchange import Call
+from crashsweep.model.history import Event, Fired, History, Job, Operation
 from crashsweep.model.plan import ENQUEUE, Injection, Plan
 
 # After this many kills of one job, or attempts at one failing call, no limit is in sight.
@@ -34,6 +37,9 @@ class Trial:
         self._polls = 0
         # Processes that a fault hit and that may remember the job.
         self._hit: list[Hit] = []
+        # When the job was done and no process was left: the count of events, and its traces.
+        self._left: tuple[int, tuple[Trace, ...]] | None = None
+        self._looked = -1
         stage.on_catch = self._fire
         self._arm()
 
@@ -72,7 +78,9 @@ class Trial:
         self._polls = stage.polls - stage.recorder.polls_at_news
         self._unsettled = stage.standing_now() == "waiting"
         if self._unsettled and self._polls >= POLLS:
-            stage.polled.add(stage.last_traces)
+            stage.lessons.stuck.add(stage.last_traces)
+        if self._left and not _touched(stage.recorder.events[self._left[0] :]):
+            stage.lessons.finished.add(self._left[1])
         stage.recorder.add(stores.observe(stage.rig, stage.recorder.jobs, "final"))
         if wants_probe(self.history()) and not self._unsettled:
             await probe(stage)
@@ -126,6 +134,8 @@ class Trial:
         if self._kills >= MAX_KILLS or attempts >= MAX_ATTEMPTS:
             stage.act("harness", "no limit to the attempts is in sight", "exhausted")
             return True
+        if self._known_to_be_finished():
+            return True
         # Real time is too dear to watch a job that is over. That is safe only if no process that
         # a fault hit is left, since no look at a store can see a timer in memory.
         if not stage.real or stage.quiet < LINGER + self._baseline.pause:
@@ -136,6 +146,24 @@ class Trial:
         if not all(hit.process.ended for hit in self._hit):
             return False
         return standing == "done" or (standing == "gone" and bool(self._hit))
+
+    def _known_to_be_finished(self) -> bool:
+        """Spares a worker's start: only the stores are left, and they have been seen before."""
+        stage = self._stage
+        if self._pending or stage.crew.live() or self._looked == len(stage.crew.processes):
+            return False
+        self._looked = len(stage.crew.processes)
+        if stage.standing_now() != "done":
+            return False
+        self._left = len(stage.recorder.events), stage.last_traces
+        return stage.last_traces in stage.lessons.finished
+
+
+def _touched(events: Sequence[Event]) -> bool:
+    return any(
+        isinstance(event, Call) or (isinstance(event, Operation) and event.jobs and not event.reads)
+        for event in events
+    )
 
 
 def wants_probe(history: History) -> bool:

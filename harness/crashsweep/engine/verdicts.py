@@ -77,8 +77,7 @@ class Verdicts:
         """The trial and then, where it leaves open whether the worker stalled, a probe."""
         done = self._confirmed(plan)
         history, baseline = done.history, self._session.survey.standards[plan.case].baseline
-        stalled = any(finding.check == "stalled-worker" for finding in done.result.findings)
-        if plan.probe or stalled or history.observed("final") is None:
+        if plan.probe or _stalled(done.judgement) or history.observed("final") is None:
             return [done]
         if wants_probe(history.before_probe()) and (
             self._session.options.exhaustive or may_have_stalled(history, baseline)
@@ -110,7 +109,7 @@ class Verdicts:
         session = self._session
         standard = session.survey.standards[plan.case]
         try:
-            run = session.lanes.run(standard.baseline, plan, care)
+            run = session.lanes.run(standard.baseline, plan, care, session.options.exhaustive)
         except RigFailure as error:
             clock, horizon = session.survey.blueprint.clock, session.survey.horizon
             nothing = History(plan.id, plan.case, clock, horizon, (), ())
@@ -144,7 +143,7 @@ class Verdicts:
             flaky=flaky,
             replay=self._replay(plan),
             saved=self._session.archive.save(history, shown.run.logs),
-            rows=rows_of(history),
+            rows=rows_of(history, stalled=plan.probe or _stalled(judgement)),
             logs={name: _tail(log) for name, log in shown.run.logs.items() if telling and log},
         )
         return Performed(plan, result, history, judgement)
@@ -175,6 +174,10 @@ class Verdicts:
         for name, value in options.env:
             words += ["--env", f"{name}={value}"]
         return shlex.join(words)
+
+
+def _stalled(judgement: Judgement) -> bool:
+    return any(finding.check == "stalled-worker" for finding in judgement.findings)
 
 
 def _landings(plan: Plan, history: History | None) -> tuple[Landing, ...]:

@@ -15,6 +15,7 @@ _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?: (?:s|min|[mh](?: \d+ [sm])?)\b)?")
 
 _Key = tuple[str, str, bool, str | None]
+_Ends = tuple[Place, Place, _Key]
 _Run = list[TrialResult]
 
 
@@ -70,15 +71,37 @@ def _place(trial: TrialResult) -> Place:
 
 
 def _groups(grid: Grid) -> Iterator[tuple[_Key, _Run]]:
-    merged: dict[tuple[Place, Place, _Key], _Run] = {}
+    merged: dict[_Ends, _Run] = {}
     for column in grid.columns.values():
         for line in _lines(grid, column):
             for key, run in _runs(line):
                 merged.setdefault((_place(run[0]), _place(run[-1]), key), []).extend(run)
+    # Faults of the provider land only on its points, so their windows lie inside the others'.
+    for inner in list(merged):
+        outers = (ends for ends in merged if _encloses(grid, ends, inner, merged[inner]))
+        if outer := next(outers, None):
+            merged[outer] += merged.pop(inner)
     for ends in sorted(merged, key=lambda ends: grid.order.get(ends[0], len(grid.order))):
         yield ends[2], merged[ends]
     for trial in grid.others:
         yield from ((key, [trial]) for key in _keys(trial))
+
+
+def _encloses(grid: Grid, outer: _Ends, inner: _Ends, trials: _Run) -> bool:
+    """The inner window is narrower only because its faults have no trial in the rest."""
+    places = (outer[0], inner[0], inner[1], outer[1])
+    if outer == inner or outer[2] != inner[2] or outer[0].process != inner[0].process:
+        return False
+    order = [grid.order[place] for place in places if place in grid.order]
+    if len(order) < len(places) or order != sorted(order):
+        return False
+    tried = {
+        grid.order.get(place, -1)
+        for trial in trials
+        for place in grid.columns[label(trial.faults[0])]
+        if place.process == inner[0].process
+    }
+    return not any(order[0] <= at < order[1] or order[2] < at <= order[3] for at in tried)
 
 
 def _lines(grid: Grid, column: dict[Place, _Run]) -> Iterator[list[_Run]]:

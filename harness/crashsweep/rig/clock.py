@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, Protocol
 
+from crashsweep.model.errors import RigFailure
 from crashsweep.rig.loop import Loop
 from crashsweep.rig.warp.gate import Gate
 from crashsweep.rig.warp.page import Page
@@ -145,8 +146,10 @@ class VirtualClock(Clock):
 
     name = "virtual"
     # Threads hand a lock over by time-outs, Python's GIL among them, so a little time passes for
-    # each slice of CPU time even while something runs.
-    SLICE, TRICKLE = 0.05, 0.006
+    # each slice of CPU time, if such a time-out is near or the computing has been long.
+    SLICE, TRICKLE, LONG = 0.05, 0.006, 1.0
+    # Real seconds for which something may be busy without computing, as on a hung disk.
+    STUCK = 300
     # A spinner gets this much CPU time between steps, in slices of a quarter of it.
     SPIN = 0.008
     # This many idle operations with no sleep between them are a tight loop.
@@ -192,7 +195,7 @@ class VirtualClock(Clock):
     def settle(self, activity: Activity) -> None:
         looked, progress, polls = time.monotonic(), activity.progress, activity.polls
         began: float | None = None
-        sliced = 0.0
+        sliced, stirred = 0.0, looked
         while True:
             interval = self.SPIN / 4 if self.spinners else self.SLICE / 2
             state = self._gate.settle(self._loop.fileno(), interval)
@@ -204,15 +207,22 @@ class VirtualClock(Clock):
                 continue
             looked, cpu = time.monotonic(), self._gate.cpu()
             if began is None or activity.progress != progress:
-                began = sliced = cpu
+                began, sliced, stirred = cpu, cpu, looked
                 progress, polls = activity.progress, activity.polls
             if cpu - sliced >= (self.SPIN / 4 if self.spinners else self.SLICE):
-                sliced = cpu
-                self._page.advance(self.TRICKLE)
-                self._page.wake("server")
-                self._page.wake("worker")
+                sliced, stirred = cpu, looked
+                self._trickle(computed=cpu - began)
+            if looked > stirred + self.STUCK:
+                raise RigFailure("a process or the fake provider neither runs nor sleeps")
             if self._only_spinning(activity, cpu - began, activity.polls - polls):
                 return
+
+    def _trickle(self, computed: float) -> None:
+        due = self.next_due(servers=True)
+        if computed > self.LONG or (due is not None and due <= self.now() + self.TRICKLE):
+            self._page.advance(self.TRICKLE)
+            self._page.wake("server")
+            self._page.wake("worker")
 
     def _only_spinning(self, activity: Activity, computed: float, polls: int) -> bool:
         if polls > self.TIGHT_LOOP:

@@ -1,0 +1,54 @@
+"""Runs of the command that are interrupted, and what they leave behind."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from crashsweep.rig import system
+
+
+class Watched:
+    """Each process of the run inherits a temporary folder that no other run has."""
+
+    def __init__(self, folder, scratch):
+        self.folder, self.scratch = folder, scratch
+        self.env = {**os.environ, "TMPDIR": str(scratch), "WATCHED": uuid.uuid4().hex}
+        self.seen = {}
+
+    def start(self, *words):
+        command = [sys.executable, "-m", "crashsweep", *words, "--backend", "local"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes)
+
+    def note_family(self, process):
+        """Servers rewrite their environment, so they are known by descent."""
+        for pid in system.family([process.pid]):
+            self.seen[pid] = _born(pid)
+
+    def processes(self):
+        marked = [p for p in system.every_process() if self._marked(p)]
+        noted = [pid for pid, born in self.seen.items() if born and _born(pid) == born]
+        return [pid for pid in {*marked, *noted} if system.living(pid)]
+
+    def left(self):
+        return [*self.processes(), *self.scratch.iterdir()]
+
+    def _marked(self, pid):
+        return system.variable(pid, "WATCHED") == self.env["WATCHED"]
+
+
+def _born(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return None
+
+
+@contextmanager
+def watched(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        yield Watched(folder, Path(scratch))
