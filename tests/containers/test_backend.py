@@ -4,6 +4,7 @@ import dataclasses
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -60,13 +61,13 @@ def own(engine, folder):
 
 @pytest.fixture
 def clocked(native, folder):
-    """A backend whose stores are on a virtual clock, and that clock."""
+    """A backend whose stores are on a virtual clock, with its page and its gate."""
     if reason := unavailable():
         pytest.skip(reason)
     with closing(Gate()) as gate, closing(Page(folder, gate)) as page:
         backend = open_backend("docker", folder, page.env("server"), {}, gate.watch)
         with closing(backend):
-            yield backend, page
+            yield backend, page, gate
 
 
 def test_auto_takes_containers(engine):
@@ -136,7 +137,7 @@ def test_an_image_that_cannot_be_pulled_is_named(native, monkeypatch):
 
 
 def test_both_stores_keep_virtual_time_through_a_restart(clocked):
-    backend, page = clocked
+    backend, page, _ = clocked
     for name in ("postgres", "redis"):
         with page.flowing():
             server = started(backend, Service(name))
@@ -147,28 +148,35 @@ def test_both_stores_keep_virtual_time_through_a_restart(clocked):
 
 
 def test_the_clock_wakes_a_server_in_a_container(clocked):
-    backend, page = clocked
+    backend, page, gate = clocked
     with page.flowing():
         server = started(backend, Service("redis"))
     with socket.create_connection(server.address, PATIENCE) as worker:
         worker.sendall(b"BRPOP queue 3600\r\n")
-        for _ in polls("Redis to block the client"):
-            if client(server).info("clients")["blocked_clients"]:
-                break
+        with client(server) as app:
+            for _ in polls("Redis to block the client"):
+                if app.info("clients")["blocked_clients"]:
+                    break
+        assert gate.settle(worker.fileno(), PATIENCE) == "asleep"
         page.advance(3601)
-        assert any(page.wake("server") for _ in polls("Redis to be woken"))
+        assert page.wake("server")
         assert worker.recv(100) == b"*-1\r\n"
 
 
 def test_an_image_that_cannot_load_the_clock_says_why_and_works_without_it(clocked, own):
-    alpine, (backend, page) = Service("redis", "8-alpine"), clocked
+    alpine, (backend, page, _) = Service("redis", "8-alpine"), clocked
     prepare("docker", [alpine], print)
     with page.flowing(), pytest.raises(NeedsRealClock, match="redis:8-alpine cannot load"):
         started(backend, alpine)
     assert client(started(own, alpine)).ping()
 
 
-def test_the_next_run_removes_a_killed_runs_containers_and_spares_a_live_ones(engine):
+def test_the_next_run_removes_a_killed_runs_containers_and_spares_a_live_ones(
+    engine, folder, monkeypatch
+):
+    # No other run may come upon these first.
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         runs = [
