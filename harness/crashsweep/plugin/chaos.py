@@ -19,9 +19,10 @@ from crashsweep.model.options import Options, fault_names, length
 from crashsweep.model.plan import Fault
 from crashsweep.model.result import Ending, Finding, Landing, Report, TrialResult, Verdict
 from crashsweep.model.target import DEFAULT_CASE, Route, Rows
+from crashsweep.plugin.outcomes import fail, note
 from crashsweep.plugin.sessions import Sessions, checks_of, without_traceback
 from crashsweep.provider.routes import resolve, routes_of
-from crashsweep.report import terminal
+from crashsweep.report import summary, terminal
 
 File = str | PathLike[str]
 
@@ -125,13 +126,14 @@ class Chaos:
                 raise UsageError(f'{strays[0]!r} is not a fault, such as kill(after="redis *")')
             session = self._session(target, env, cases=(case,))
             if problem := session.survey.problems.get(case):
-                pytest.fail(f"{problem.verdict.upper()} {problem.message}", pytrace=False)
+                fail(f"{problem.verdict.upper()} {problem.message}")
             verdicts = Verdicts(session, self._checks(session, checks))
             done = verdicts.perform(verdicts.plan(case, faults))
         trial = Trial(done[0].history, [each.result for each in done], routes_of(session.target))
         stories = "\n\n".join(terminal.render_trial(each.result) for each in done)
         if trial.verdict == "inconclusive":
-            pytest.fail(stories, pytrace=False)
+            fail(stories)
+        note(self._item, replace(session.report(), trials=tuple(each.result for each in done)))
         self._item.add_report_section("call", "crashsweep", stories)
         return trial
 
@@ -151,7 +153,7 @@ class Chaos:
             session = self._session(target, env, faults, points, cases)
             sweep = Sweep(session, self._checks(session, checks))
             sweep.run(sweep.whole())
-            return Swept(sweep.report())
+            return self._swept(sweep.report())
 
     def explore(
         self,
@@ -170,11 +172,20 @@ class Chaos:
         from crashsweep.engine.explore import Explorer, Search
 
         with without_traceback():
+            if max_faults < 1:
+                raise UsageError(f"max_faults is {max_faults}, and must be 1 or more")
             search = Search(length("budget", str(budget)) or Search.budget, seed, max_faults)
             session = self._session(target, env, faults, (), cases)
             explorer = Explorer(session, search, self._checks(session, checks))
             explorer.run()
-            return Swept(explorer.report())
+            return self._swept(explorer.report())
+
+    def _swept(self, report: Report) -> Swept:
+        """A test that only looks for findings must not pass because nothing could be judged."""
+        if report.verdict == "inconclusive":
+            fail(f"INCONCLUSIVE {summary.headline(report)}\n\n{terminal.render(report)}")
+        note(self._item, report)
+        return Swept(report)
 
     def _checks(self, session: Session, given: Iterable[Check]) -> list[Check]:
         return [*checks_of(self._item, session.target), *given]

@@ -2,114 +2,118 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.load import load_target
 from crashsweep.model.options import chosen_faults
-from crashsweep.model.result import Report, TrialResult
+from crashsweep.model.result import Problem
 from crashsweep.model.target import Target
 from crashsweep.plugin import MARKER
+from crashsweep.plugin.outcomes import PointReporter, conclude, conclude_accepts, fail
 from crashsweep.plugin.sessions import Sessions, checks_of, options_of, without_traceback
-from crashsweep.report import summary, terminal
 
 if TYPE_CHECKING:
     from crashsweep.engine.sweep import Sweep
+
+Body = Callable[[pytest.Item, pytest.Subtests], None]
 
 
 class TargetItem(pytest.Function):
     """A function, so that it has the `subtests` fixture, that reports as its target file."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.path.name}::{self.name}"
+        return self.path, 0, self.nodeid.replace("::", " ")
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
+        """The summary gets one line, where in CI it would repeat the whole story."""
+        shown = super().repr_failure(excinfo)
+        if excinfo.errisinstance(pytest.fail.Exception):
+            headline = str(excinfo.value).partition("\n")[0]
+            if crash := getattr(shown, "reprcrash", None):
+                crash.path, crash.lineno, crash.message = str(self.path), 1, headline
+        return shown
+
+
+def _item(parent: pytest.Collector, name: str, body: Body) -> pytest.Item:
+    def run(subtests: pytest.Subtests) -> None:
+        body(item, subtests)
+
+    item = TargetItem.from_parent(parent, name=name, callobj=run)
+    # The project's autouse fixtures are for its own tests: a replay would not have them.
+    item.fixturenames[:] = ["subtests"]
+    item.add_marker(MARKER)
+    return item
+
+
+class TargetCase(pytest.Collector):
+    parent: "TargetFile"
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for fault in chosen_faults(self.parent.target, options_of(self.config)):
+            yield _item(self, fault, partial(self.parent.run, self.name, fault))
 
 
 class TargetFile(pytest.File):
+    target: Target
     _sweep: "Sweep | None" = None
+    # What stops every item is told in full once: each message, and the item that told it.
+    _told: dict[str, str]
 
-    def collect(self) -> Iterator[pytest.Item]:
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
         try:
-            target = load_target(self.path)
+            self.target, self._told = load_target(self.path), {}
         except UsageError as error:
             raise self.CollectError(str(error)) from None
-        for case in target.cases:
-            for fault in chosen_faults(target, options_of(self.config)):
-                yield self._item(f"{fault}[{case.name}]", self._sweeping(target, case.name, fault))
-        if target.accepts:
-            yield self._item("accepts", self._accepting(target))
+        for case in self.target.cases:
+            yield TargetCase.from_parent(self, name=case.name)
+        if self.target.accepts:
+            yield _item(self, "accepts", self._check_accepts)
 
-    def _item(self, name: str, function: Callable[..., None]) -> pytest.Item:
-        item = TargetItem.from_parent(self, name=name, callobj=function)
-        item.add_marker(MARKER)
-        return item
+    def run(self, case: str, fault: str, item: pytest.Item, subtests: pytest.Subtests) -> None:
+        sweep, points = self._ready(item), PointReporter(item, subtests)
+        survey = sweep.session.survey
+        if case in survey.problems:
+            self._stop(item, survey.problems[case])
+        if not (families := sweep.families(case, fault)):
+            if not survey.problems and not sweep.whole():
+                fail("INCONCLUSIVE no point matches --crashsweep-point, or takes these faults")
+            pytest.skip(f"no point of this job takes {fault}")
+        with without_traceback():
+            trials = sweep.run(families, lambda trial, done, total: points.report(trial))
+        for trial in trials:
+            points.report(trial)
+        report = replace(sweep.session.report(), cases=(survey.cases[case],), problems=())
+        conclude(item, replace(report, trials=tuple(trials)))
 
-    def _ready(self, item: pytest.Item, target: Target) -> "Sweep":
+    def _check_accepts(self, item: pytest.Item, _: pytest.Subtests) -> None:
+        sweep = self._ready(item)
+        for problem in sweep.session.survey.problems.values():
+            self._stop(item, problem)
+        with without_traceback():
+            trials = sweep.run(sweep.accepted_families())
+        report = sweep.session.report()
+        conclude_accepts(replace(report, trials=tuple(trials), accepts=sweep.accepts(trials)))
+
+    def _ready(self, item: pytest.Item) -> "Sweep":
         from crashsweep.engine.sweep import Sweep
 
-        session = Sessions.of(self.config).get(target, {})
+        with without_traceback(lambda text: self._once(item, text)):
+            session = Sessions.of(self.config).get(self.target, {})
         # The results so far are kept, though the session may be a new one.
-        self._sweep = self._sweep or Sweep(session, checks_of(item, target))
+        self._sweep = self._sweep or Sweep(session, checks_of(item, self.target))
         self._sweep.session = session
         return self._sweep
 
-    def _sweeping(self, target: Target, case: str, fault: str) -> Callable[..., None]:
-        def sweep_one_fault(request: pytest.FixtureRequest, subtests: pytest.Subtests) -> None:
-            __tracebackhide__ = True
-            with without_traceback():
-                sweep = self._ready(request.node, target)
-                trials = sweep.run(sweep.families(case, fault))
-            survey, frame = sweep.session.survey, sweep.session.report()
-            problems = (survey.problems[case],) if case in survey.problems else ()
-            if not trials and not problems:
-                if not sweep.whole():
-                    pytest.fail("INCONCLUSIVE no point takes any of the faults", pytrace=False)
-                pytest.skip(f"no point of this job takes {fault}")
-            real_s = sum(trial.real_s for trial in trials)
-            report = replace(frame, cases=(survey.cases[case],), problems=problems, real_s=real_s)
-            _conclude(replace(report, trials=tuple(trials)), request, subtests)
+    def _stop(self, item: pytest.Item, problem: Problem) -> None:
+        word = "" if problem.verdict == "fail" else "INCONCLUSIVE "
+        fail(self._once(item, word + problem.message))
 
-        return sweep_one_fault
-
-    def _accepting(self, target: Target) -> Callable[..., None]:
-        def accepted_failures_still_occur(request: pytest.FixtureRequest) -> None:
-            __tracebackhide__ = True
-            with without_traceback():
-                sweep = self._ready(request.node, target)
-                uses = sweep.accepts(sweep.run(sweep.accepted_families()))
-            if stale := replace(sweep.session.report(), accepts=uses).stale:
-                lines = [f"STALE ACCEPT {use.entry}: {summary.stale(use)}" for use in stale]
-                pytest.fail("\n".join(lines), pytrace=False)
-
-        return accepted_failures_still_occur
-
-
-def _conclude(report: Report, request: pytest.FixtureRequest, subtests: pytest.Subtests) -> None:
-    __tracebackhide__ = True
-    # Under -x a failed subtest would end the item before it has told the whole story.
-    for trial in () if request.config.getoption("maxfail") else report.trials:
-        with subtests.test(trial.id):
-            _judge(trial)
-    text = terminal.render(report)
-    if report.verdict != "pass":
-        pytest.fail(f"{report.verdict.upper()} {summary.headline(report)}\n\n{text}", pytrace=False)
-    request.node.add_report_section("call", "crashsweep", text)
-    findings = [finding for trial in report.trials for finding in trial.findings]
-    for check, message in dict.fromkeys((f.check, f.message) for f in findings if not f.accepted):
-        request.node.warn(pytest.PytestWarning(f"{check}: {message}"))
-    if reasons := [finding.accepted for finding in findings if finding.accepted]:
-        pytest.xfail("; ".join(dict.fromkeys(reasons)))
-
-
-def _judge(trial: TrialResult) -> None:
-    __tracebackhide__ = True
-    open_findings = [f"{f.check}: {f.message}" for f in trial.findings if f.accepted is None]
-    if trial.verdict == "inconclusive":
-        pytest.fail(f"INCONCLUSIVE {trial.reason}", pytrace=False)
-    if trial.verdict == "fail":
-        pytest.fail("\n".join(open_findings), pytrace=False)
-    for finding in trial.findings:
-        if finding.accepted:
-            pytest.xfail(finding.accepted)
+    def _once(self, item: pytest.Item, text: str) -> str:
+        teller = self._told.setdefault(text, item.nodeid)
+        first, _, rest = text.partition("\n")
+        return f"{first}\n(the rest is under {teller})" if rest and teller != item.nodeid else text

@@ -2,9 +2,10 @@
 
 import fcntl
 import hashlib
+import os
 import pickle
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from crashsweep.model.options import Options, fault_names, lane_count, length
 from crashsweep.model.table import nearest
 from crashsweep.model.target import Target
 from crashsweep.plugin import setting
+from crashsweep.plugin.outcomes import fail
 
 if TYPE_CHECKING:
     from crashsweep.analysis.judge import Check
@@ -42,10 +44,16 @@ def options_of(config: pytest.Config) -> Options:
             horizon=length("--crashsweep-horizon", setting(config, "horizon")),
             backend=choice("backend", "docker", "local"),
             network=choice("network", "toxiproxy", "builtin"),
-            output=Path(folder) if (folder := setting(config, "output")) else None,
+            output=_output(config),
         )
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def _output(config: pytest.Config) -> Path | None:
+    if folder := config.getoption("crashsweep_output"):
+        return config.invocation_params.dir / str(folder)
+    return config.rootpath / folder if (folder := config.getini("crashsweep_output")) else None
 
 
 def checks_of(node: pytest.Item, target: Target) -> list["Check"]:
@@ -54,13 +62,12 @@ def checks_of(node: pytest.Item, target: Target) -> list["Check"]:
 
 
 @contextmanager
-def without_traceback() -> Iterator[None]:
-    __tracebackhide__ = True
+def without_traceback(tell: Callable[[str], str] = str) -> Iterator[None]:
     try:
         yield
     except CrashsweepError as error:
         word = "BAD USAGE" if isinstance(error, UsageError) else "INCONCLUSIVE"
-        raise pytest.fail.Exception(f"{word} {error}", pytrace=False) from None
+        fail(tell(f"{word} {error}"))
 
 
 class Sessions:
@@ -91,7 +98,11 @@ class Sessions:
         self._leave()
         session = Session(target, options)
         try:
-            self._prepare(session, self._shared.folder / key)
+            with pytest.MonkeyPatch.context() as patch:
+                # An app that sees these may switch to its test mode, which a replay would not.
+                for name in [name for name in os.environ if name.startswith("PYTEST_")]:
+                    patch.delenv(name)
+                self._prepare(session, self._shared.folder / key)
         except BaseException:
             session.close()
             raise
