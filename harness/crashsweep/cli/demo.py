@@ -1,0 +1,93 @@
+"""`crashsweep demo`: the same fault against a naive worker, and against the reference.
+
+`demo-files/reference_worker` is a link in a checkout, and a copy in a wheel. It is data: it is
+copied out, and runs as any user's worker does.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from crashsweep.cli import output
+from crashsweep.cli.arguments import options_of
+from crashsweep.cli.sweeps import sweep_of
+from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.load import load_target
+from crashsweep.model.options import Options
+from crashsweep.model.result import EXIT_STATUS, Report
+from crashsweep.report import terminal
+from crashsweep.report.text import visible
+
+FILES = Path(__file__).with_name("demo-files")
+FAULTS, POINTS = ("kill",), ("provider POST /charges",)
+# On the real clock nobody wants to wait for the reference's production timers.
+SHORT_TIMERS = {
+    "WORKER_POLL": "0.2",
+    "WORKER_TIMEOUT": "1",
+    "WORKER_LEASE": "2",
+    "WORKER_FIRST_PAUSE": "0.5",
+}
+SHORT_HORIZON = 10.0
+
+
+def demo(arguments: Namespace) -> int:
+    given = options_of(arguments)
+    options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None)
+    with _folder(given.output) as folder, chdir(folder):
+        output.show("1. A naive worker, killed just before it charges a card, and just after.")
+        naive = _sweep(folder / "naive.crashsweep.toml", options, kept=bool(given.output))
+        if naive.verdict != "fail" or naive.problems:
+            raise CannotRun("the naive worker was not caught; see `crashsweep doctor`")
+        if naive.clock == "real":
+            env = tuple({**SHORT_TIMERS, **dict(options.env)}.items())
+            options = replace(options, env=env, horizon=options.horizon or SHORT_HORIZON)
+        output.show("\n2. The reference worker, killed at the same moments.")
+        reference = _sweep(folder / "reference.crashsweep.toml", options, kept=bool(given.output))
+    if given.output:
+        output.show(f"\nBoth workers are in {visible(str(folder))}. Replay commands work there.")
+    if reference.verdict == "pass":
+        output.show(
+            "\nThe naive worker was caught charging twice, and the reference passed.\n"
+            "That was one fault at one point. To sweep your own worker, run `crashsweep init`."
+        )
+    return EXIT_STATUS[reference.verdict]
+
+
+def _sweep(file: Path, options: Options, *, kept: bool) -> Report:
+    report = sweep_of(load_target(file), options)
+    if not kept:
+        # Nothing can be replayed from a folder that is about to go.
+        report = replace(report, trials=tuple(replace(t, replay="") for t in report.trials))
+    output.show("\n" + terminal.render(report, color=output.color()))
+    return report
+
+
+@contextmanager
+def _folder(kept_in: Path | None) -> Iterator[Path]:
+    if not (FILES / "reference_worker").is_dir():
+        raise CannotRun(
+            "this install lacks the reference worker, as one from a zip archive does. "
+            "Install from a wheel, an sdist or a git clone."
+        )
+    with tempfile.TemporaryDirectory(prefix="crashsweep-demo-") as scratch:
+        folder = (kept_in or Path(scratch)).absolute() / "demo"
+        try:
+            _unpack(folder)
+        except OSError as error:
+            raise UsageError(f"cannot make {folder}: {error.strerror}") from None
+        yield folder
+
+
+def _unpack(folder: Path) -> None:
+    # The targets get their usual names only now, so that pytest does not collect them in place.
+    shutil.copytree(FILES, folder, ignore=shutil.ignore_patterns("__pycache__", "*.toml"))
+    python = json.dumps(sys.executable, ensure_ascii=False)
+    for target in FILES.glob("*.toml"):
+        text = target.read_text().replace('"python"', python)
+        (folder / f"{target.stem}.crashsweep.toml").write_text(text, encoding="utf-8")

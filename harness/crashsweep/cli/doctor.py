@@ -1,0 +1,82 @@
+"""`crashsweep doctor`: what a sweep would run on, and how to get better. It starts nothing."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from crashsweep.cli import output
+from crashsweep.model.errors import CannotRun
+from crashsweep.model.target import Service, Store
+from crashsweep.report.text import visible
+from crashsweep.rig import binaries
+from crashsweep.rig.containers import images
+from crashsweep.rig.containers.engine import Engine, find_engine
+from crashsweep.rig.warp.gate import unavailable
+
+STORES: tuple[Store, ...] = ("postgres", "redis")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    used: str
+    advice: tuple[str, ...] = ()
+
+
+def doctor(_: Namespace) -> int:
+    try:
+        engine = find_engine()
+    except CannotRun as error:
+        parts = [*_local(error), _network(None), _clock(None)]
+    else:
+        with closing(engine):
+            parts = [*_containers(engine), _network(engine), _clock(engine)]
+    for part in parts:
+        output.show(f"{part.name:<9} {visible(part.used)}")
+        for line in part.advice:
+            output.show(f"{'':<9}   {visible(line)}")
+    return 0
+
+
+def _local(why: CannotRun) -> Iterator[Part]:
+    # The rest of the error is the way out for a run that asked for containers.
+    cause = str(why).partition(". Use --backend")[0]
+    better = "Start Docker or Podman on this machine to run the images that you deploy."
+    yield Part("backend", "local", (f"Not containers, since {cause}.", better))
+    for store in STORES:
+        if binary := binaries.find(Service(store)):
+            yield Part(store, f"{'.'.join(map(str, binary.version))}, {binary.path}")
+        else:
+            where = f"The first run installs it from conda-forge into {binaries.cache_folder()}."
+            yield Part(store, "not installed", (where,))
+
+
+def _containers(engine: Engine) -> Iterator[Part]:
+    yield Part("backend", "docker")
+    for store in STORES:
+        yield Part(store, _image(engine, images.of(Service(store))))
+
+
+def _network(engine: Engine | None) -> Part:
+    if engine and not engine.apart:
+        return Part("network", f"toxiproxy, {_image(engine, images.toxiproxy_image())}")
+    if path := binaries.find_toxiproxy():
+        return Part("network", f"toxiproxy, {path}")
+    how = binaries.how_to_get_toxiproxy().partition(", or use --network")[0].removesuffix(".")
+    why = "Toxiproxy was not found, so the relay cuts links itself."
+    return Part("network", "builtin", (why, f"{how}."))
+
+
+def _clock(engine: Engine | None) -> Part:
+    why = unavailable()
+    if not why and engine and engine.apart:
+        why = f"{engine.apart}; --backend local has the virtual clock"
+    if not why:
+        return Part("clock", "virtual")
+    cope = "Until then, shorten your worker's timers, and set `horizon` to just above them."
+    return Part("clock", "real", (f"Not virtual, since {why}.", cope))
+
+
+def _image(engine: Engine, image: str) -> str:
+    return f"the image {image}" + ("" if images.present(engine, image) else ", not yet pulled")
