@@ -5,7 +5,7 @@ BIN := .venv/bin
 CLOCK := $(shell find harness -name '*.c' -o -name '*.h')
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
 
-.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench
+.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench packaging tutorial
 
 chaos: setup  ## The named scenarios, then a sweep of the reference worker
 	$(BIN)/pytest scenarios/test_named.py
@@ -34,6 +34,13 @@ frameworks bugs stacks: setup  ## Real frameworks, their public bugs, and whole 
 
 stress: setup  ## Interrupted runs and repeated sweeps
 	$(BIN)/pytest stress
+
+packaging: setup  ## Installs from a wheel, an sdist and git; the lowest versions; each Python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/pytest packaging_tests/test_install.py
+
+tutorial: setup  ## The code blocks of docs/tutorial.md, in a new project
+	$(BIN)/pytest packaging_tests/test_tutorial.py
 
 bench: setup
 	$(BIN)/python -m bench
