@@ -41,6 +41,12 @@ class Watched:
         return system.variable(pid, "WATCHED") == self.env["WATCHED"]
 
 
+def lane_megabytes():
+    """The peak memory of the biggest lane that this process has open."""
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in system.children(os.getpid()))
+    return max(int(s.partition("VmHWM:")[2].split()[0]) for s in statuses if "VmHWM" in s) / 1024
+
+
 def _born(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]

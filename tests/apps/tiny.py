@@ -114,6 +114,8 @@ def perform(job, attempt):
         for _ in range(10):
             time.sleep(30)
             redis("ZADD", "jobs", "XX", time.time() + LEASE, job)
+    for _ in range(int(os.environ.get("WRITES", "0"))):
+        redis("SADD", f"notes:{job}", "seen")
     if "token" in TRAITS:
         call("POST", "/oauth/token", client="shop")
     if "put" in TRAITS:

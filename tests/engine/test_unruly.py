@@ -1,6 +1,5 @@
 """Workers that misbehave get a verdict or a clear message, in bounded memory."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from crashsweep.engine.sweep import Sweep
 from crashsweep.model.errors import CannotRun
 from crashsweep.rig import system
+from tests.processes import lane_megabytes
 from tests.targets import CHARGE, TINY, found, recorded, write
 
 DUPLICATE = {"duplicate-effect": [f"kill after {CHARGE}"]}
@@ -60,11 +60,6 @@ def target(folder, code):
     return write(folder, "no-key", env={"LEASE": "5"}, worker=worker, horizon="1m")
 
 
-def peak_megabytes():
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in system.children(os.getpid()))
-    return max(int(s.partition("VmHWM:")[2].split()[0]) for s in statuses if "VmHWM" in s) / 1024
-
-
 @pytest.mark.parametrize("habit", UNRULY)
 def test_the_duplicate_is_found_in_a_worker_that(tmp_path, habit):
     with recorded(target(tmp_path, UNRULY[habit]), faults=("kill",), points=(CHARGE,)) as session:
@@ -72,7 +67,7 @@ def test_the_duplicate_is_found_in_a_worker_that(tmp_path, habit):
         sweep.run(sweep.whole())
         assert found(sweep.report()) == DUPLICATE
         if system.LINUX:
-            assert peak_megabytes() < (500 if "50 MB" in habit else 200)
+            assert lane_megabytes() < (500 if "50 MB" in habit else 200)
 
 
 def test_garbage_on_a_connection_is_named(tmp_path):

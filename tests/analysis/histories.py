@@ -1,0 +1,52 @@
+"""Histories written by hand, so that checks are tested with no server."""
+
+from dataclasses import replace
+
+from crashsweep.analysis.judge import judge
+from crashsweep.analysis.outcome import Standard
+from crashsweep.analysis.points import build_baseline
+from crashsweep.model.baseline import Background, Recording
+from crashsweep.model.exchange import Call
+from crashsweep.model.history import Fired, History, Job, Lifecycle, Observation
+from crashsweep.model.target import Route
+
+JOB = "482913057"
+ROUTES = {
+    route.name: route
+    for route in (
+        Route("POST", "/reserve", undone_by="POST /release"),
+        Route("POST", "/charge", undone_by="POST /refund"),
+        Route("POST", "/mail", delivery="at-most-once"),
+    )
+}
+
+
+def history(calls, state=None, *, fault="kill", escalated=False, places=(), jobs=(JOB,)):
+    """`calls` is words such as `charge`, `ship!` for a refusal, or `refund:charge=id2`."""
+    events = [
+        Observation(0, "enqueued", [{"order": [["new"]]}], [False], [["redis queue"]]),
+        Lifecycle(0, "worker 1", "worker", "started"),
+        Fired(0, fault, "after", "worker 1", "a point", "an operation"),
+    ]
+    for number, word in enumerate(calls.split(), 1):
+        name, *pairs = word.rstrip("!").split(":")
+        fields = {"order": jobs[0], **dict(pair.split("=") for pair in pairs)}
+        call = Call(number, number, f"POST /{name}", f"/{name}", 201, "effect", fields)
+        refusal = replace(call, status=422, outcome="refused")
+        events.append(refusal if "!" in word else replace(call, references=(f"id{number}",)))
+    rows = {"order": [[state]]} if state else {}
+    events.append(Observation(99, "final", [rows], [escalated], [list(places)]))
+    every = tuple(Job({"job": job}, (job,)) for job in jobs)
+    return History("a trial", "default", "virtual", 86400, every, tuple(events))
+
+
+def standard(*cleans, **more):
+    recordings = [Recording(clean, (), frozenset(), 0, 0) for clean in cleans]
+    baselines = [build_baseline(Background(), one, one) for one in recordings]
+    return Standard(baselines[0], baselines, ROUTES, **more)
+
+
+def told(trial, against):
+    judgement = judge(trial, against)
+    findings = [f"{finding.check}: {finding.message}" for finding in judgement.findings]
+    return "; ".join([*findings, *judgement.endings, *filter(None, [judgement.doubt])])
