@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -58,12 +59,8 @@ def python(*arguments, cwd):
 
 def scenarios_on(backend, folder):
     junit = folder / f"{backend}.xml"
-    flags = [
-        f"--crashsweep-backend={backend}",
-        f"--crashsweep-output={folder}",
-        "--junitxml",
-        junit,
-    ]
+    options = {"backend": backend, "output": folder / backend, "lanes": 1}
+    flags = [f"--junitxml={junit}", *(f"--crashsweep-{k}={v}" for k, v in options.items())]
     done = python("pytest", "scenarios/test_named.py", "-p", "no:cacheprovider", *flags, cwd=ROOT)
     print(done.stdout, done.stderr)
     return {
@@ -90,12 +87,13 @@ def findings_of(report):
 
 def test_the_four_scenarios_give_the_same_verdicts_on_containers(native, tmp_path):
     began = time.time()
-    on_containers = scenarios_on("docker", tmp_path)
+    with ThreadPoolExecutor() as pool:
+        containers, processes = pool.map(scenarios_on, ("docker", "local"), [tmp_path] * 2)
     ours = {"type": "container", "event": "create", "label": "crashsweep.run"}
     events = native.api.events(int(began), int(time.time()) + 1, ours, decode=True)
     made = {event["Actor"]["Attributes"]["name"].split("-")[1] for event in events}
 
-    assert on_containers == scenarios_on("local", tmp_path) == dict.fromkeys(SCENARIOS, "pass")
+    assert containers == processes == dict.fromkeys(SCENARIOS, "pass")
     assert made == {"postgres", "redis", "toxiproxy"}
 
 
