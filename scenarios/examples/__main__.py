@@ -90,7 +90,7 @@ def replay(example: Example, sweep: Sweep, trial: str) -> int:
 
 
 def summarise(outcomes: list[Outcome]) -> None:
-    rows = [("example", "sweep", "trials", "verdict", "result", "found")]
+    rows: list[tuple[str, ...]] = [("example", "sweep", "trials", "verdict", "result", "found")]
     rows += [outcome.row() for outcome in outcomes]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print()

@@ -32,7 +32,7 @@ def environment(example: Example, sweep: Sweep) -> dict[str, str]:
             raise Unavailable(f"needs {what}")
     env = dict(os.environ)
     if sweep.packages:
-        home = _install(example.folder / sweep.packages)
+        home = install(example.folder / sweep.packages)
         env["PATH"] = os.pathsep.join([str(home / "bin"), *os.get_exec_path()])
         if sweep.packages.endswith(".json"):
             env["NODE_PATH"] = str(home / "node_modules")
@@ -46,7 +46,8 @@ def succeeds(command: Sequence[str]) -> bool:
         return False
 
 
-def _install(file: Path) -> Path:
+def install(file: Path) -> Path:
+    """Install a requirements file, a package.json or a go.mod, and say where."""
     cache = Path(os.environ.get("CRASHSWEEP_PACKAGES") or SCENARIOS.parent / ".tools/packages")
     # A Go example is installed by building it, so its sources count too.
     sources = sorted(file.parent.glob("*.go")) if file.name == "go.mod" else []
@@ -84,3 +85,6 @@ def _run(folder: Path, *command: str) -> None:
         raise Unavailable(f"needs {command[0]}") from None
     if done.returncode:
         raise InstallFailed(f"`{' '.join(command)}` failed:\n{done.stderr.strip()[-2000:]}")
+
+
+_install = install
