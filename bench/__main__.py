@@ -16,8 +16,7 @@ from crashsweep.model.result import Report
 from crashsweep.model.target import Service
 from crashsweep.rig.backend import open_backend
 from crashsweep.rig.workspace import Workspace
-from scenarios.examples.packages import _install as install
-from scenarios.examples.packages import prepare
+from scenarios.examples.packages import install, prepare
 from tests import targets
 from tests.processes import lane_megabytes
 

@@ -27,6 +27,7 @@ SHOP = standard(SHIPPED, CANCELLED, can_escalate=True)
         ("reserve charge ship", "failed", 'inconsistent-state: state.order is [["failed"]]'),
         ("reserve charge!", "declined", "inconsistent-state: POST /charge was refused, but"),
         ("reserve charge refund", "cancelled", "inconsistent-state: the job was given up, but"),
+        ("reserve charge", "cancelled", "inconsistent-state: the job was given up, but"),
         ("reserve!", "shipped", "inconsistent-state: POST /reserve was refused, yet"),
         (
             "reserve refund release",

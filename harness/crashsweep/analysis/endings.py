@@ -127,7 +127,8 @@ class Review:
     def _wrong_ending(self) -> Finding:
         seen, clean = self.seen, self.clean
         owed = [route for route in self.missing if route not in self.standard.undoing]
-        if self.pairs.standing and (self.pairs.undone or (self.missing and not owed)):
+        cancelled = any(seen.state == case.state for case in self._undone_cases())
+        if self.pairs.standing and (self.pairs.undone or cancelled or (self.missing and not owed)):
             why = f"{min(seen.refused)} was refused" if seen.refused else "the job was given up"
             return self._not_undone(why)
         if self.pairs.undone and not seen.state:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from crashsweep.engine import recording
@@ -34,8 +34,7 @@ class Run:
     real_s: float
     # Why it cannot be judged.
     trouble: str | None = None
-    # It began from a copy of the stores that an earlier `enqueue` left.
-    copied: bool = False
+    lessons: Lessons = field(default_factory=Lessons)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,6 @@ class Lane:
         self._rig = Rig(target, blueprint, Workspace(), seed)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
-        self._lessons: dict[str, Lessons] = {}
 
     def describe(self) -> tuple[str, str | None]:
         """The network in use, and what was injected into the user's processes."""
@@ -88,7 +86,7 @@ class Lane:
     def learn(self, baseline: Baseline) -> None:
         self._baselines[baseline.case] = baseline
 
-    def run(self, plan: Plan, care: Care | None, exhaustive: bool = False) -> Run:
+    def run(self, plan: Plan, care: Care | None, lessons: Lessons) -> Run:
         """With `care`, steps are fine and `enqueue` runs afresh."""
         started, rig = time.monotonic(), self._rig
         case, baseline = self._target.case(plan.case), self._baselines[plan.case]
@@ -102,8 +100,7 @@ class Lane:
         recorder = Recorder(rig, baseline.background, repeats, learning=False)
         pace = Pace(self._horizon, baseline.pause, care)
         stage = Stage(rig, case, recorder, self._horizon, pace, baseline)
-        if not exhaustive:
-            stage.lessons = self._lessons.setdefault(case.name, Lessons())
+        stage.lessons = lessons
         trial, trouble = Trial(stage, plan), None
         try:
             with self._guarded(stage):
@@ -118,7 +115,7 @@ class Lane:
         except (Unclear, CannotRun) as error:
             trouble = str(error)
         logs = {name: process.log() for name, process in stage.crew.processes.items()}
-        return Run(trial.history(), logs, time.monotonic() - started, trouble, copy is not None)
+        return Run(trial.history(), logs, time.monotonic() - started, trouble, lessons)
 
     def _keep_enqueued(self, stage: Stage) -> None:
         """Later trials start from here, with the clock set back, and spare the enqueuer's start."""

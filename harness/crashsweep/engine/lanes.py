@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from crashsweep.engine.lane import Lane, Run
+from crashsweep.engine.lessons import Lessons
 from crashsweep.engine.pace import Care
 from crashsweep.engine.remote import Remote
 from crashsweep.model.baseline import Baseline
@@ -39,6 +40,7 @@ class Lanes:
             self._free.put(None)
         # Each lane that is open, with the cases whose baselines it has.
         self._open: dict[Remote, set[str]] = {}
+        self._lessons: dict[str, Lessons] = {}
         self._lock = threading.Lock()
         self._closed = False
 
@@ -61,9 +63,13 @@ class Lanes:
             if baseline.case not in (known := self._open.get(lane, set())):
                 lane.call(Lane.learn, baseline)
                 known.add(baseline.case)
-            return lane.call(Lane.run, plan, care, exhaustive)
+            return lane.call(Lane.run, plan, care, self._lessons.get(plan.case, Lessons()))
 
-        return self.use(run)
+        done = self.use(run)
+        if not exhaustive:
+            with self._lock:
+                self._lessons[plan.case] = self._lessons.get(plan.case, Lessons()) | done.lessons
+        return done
 
     def use(self, work: Callable[[Remote], T]) -> T:
         """If the rig fails by itself, the work is done again in a new lane, once."""

@@ -1,4 +1,4 @@
-"""What a lane's earlier trials of a case have shown, which later ones need not show again."""
+"""What earlier trials of a case have shown, which later ones need not show again."""
 
 from dataclasses import dataclass, field
 
@@ -13,3 +13,6 @@ class Lessons:
     stuck: set[tuple[Trace, ...]] = field(default_factory=set)
     # The job was done, and a fresh worker left it alone until the horizon.
     finished: set[tuple[Trace, ...]] = field(default_factory=set)
+
+    def __or__(self, other: "Lessons") -> "Lessons":
+        return Lessons(self.stuck | other.stuck, self.finished | other.finished)

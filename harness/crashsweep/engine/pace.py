@@ -45,8 +45,7 @@ class Moment:
     call_open: float | None
     next_due: float | None
     spinning: bool
-    # An earlier trial gave a job with these very traces all its polls, and nothing came of it.
-    polled_before: bool
+    polls_may_help: bool
 
 
 class Pace:
@@ -91,5 +90,5 @@ class Pace:
         return not (over and moment.quiet > 60) and not (moment.spinning and moment.quiet > 60)
 
     def _counting_polls(self, moment: Moment) -> bool:
-        waiting = moment.standing == "waiting" and not (moment.spinning or moment.polled_before)
+        waiting = moment.polls_may_help and not moment.spinning
         return waiting and moment.quiet >= self._polls_after and moment.polls < POLLS

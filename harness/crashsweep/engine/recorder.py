@@ -77,6 +77,7 @@ class Recorder:
         self.progress = self.polls = self.polls_at_news = 0
         self.last_news = rig.elapsed()
         self.last_talker = ""
+        self.polled_at: dict[str, float] = {}
         self.operations_by: Counter[str] = Counter()
         self._lines: dict[Connection, Line] = {}
         self._sent: Counter[str] = Counter()
@@ -165,13 +166,13 @@ class Recorder:
         if self._learning:
             traffic.learn_reply(self.background, sent, reply)
         if answer.idle:
-            self._fold(process)
+            self._fold(connection)
             return False
         self._answered[sent.key, answer.key] += 1
         nth = self._answered[sent.key, answer.key]
         # A stuck job can renew its lease for ever. That must not keep time from passing.
         if nth > self._repeats and connection.service not in CALLS:
-            self._fold(process)
+            self._fold(connection)
             return False
         self._record(connection, exchange, reply, answer)
         point = self.armed.point if self.armed and not self.at_request else None
@@ -179,7 +180,9 @@ class Recorder:
             return self._spring(connection, request)
         return False
 
-    def _fold(self, process: str) -> None:
+    def _fold(self, connection: Connection) -> None:
+        process = connection.process
+        self.polled_at[connection.service] = self._rig.elapsed()
         self.polls += 1
         self.last_talker = process
         stretch = self._folded.get(process)

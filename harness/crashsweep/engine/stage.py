@@ -20,6 +20,8 @@ from crashsweep.rig.rig import Rig
 PAUSED = 1.0
 # CPU seconds of silent computing that are taken for work when no clean run says otherwise.
 PATIENCE = 20.0
+# Idle traffic this soon after anything else may be a worker's start-up, and no poll.
+STARTING = 60.0
 
 
 class Stage:
@@ -167,8 +169,15 @@ class Stage:
             call_open=min((age for call, age in waiting if call), default=None),
             next_due=None if due is None else self.now + due - clock.now(),
             spinning=bool(clock.spinners),
-            polled_before=found == "waiting" and self.last_traces in self.lessons.stuck,
+            polls_may_help=found == "waiting" and self._polls_may_help(),
         )
+
+    def _polls_may_help(self) -> bool:
+        """The job is in a store that is being polled, and in a state not yet seen to be stuck."""
+        since = self.recorder.last_news + STARTING
+        polled = {name for name, at in self.recorder.polled_at.items() if at > since}
+        holding = {place.partition(" ")[0] for place, _ in self.last_traces} or polled
+        return bool(holding & polled) and self.last_traces not in self.lessons.stuck
 
     # What the clock asks, to tell work from spinning.
 
