@@ -70,6 +70,7 @@ def scenarios_on(backend, folder):
 
 
 def sweep_naive(folder, *flags, service=""):
+    folder.mkdir(exist_ok=True)
     (folder / "naive.py").write_text(NAIVE)
     (folder / "crashsweep.toml").write_text(
         f"worker = {json.dumps([sys.executable, 'naive.py'])}\n"
@@ -100,8 +101,11 @@ def test_the_four_scenarios_give_the_same_verdicts_on_containers(native, tmp_pat
 def test_a_naive_worker_has_the_same_findings_on_containers(tmp_path):
     flags = [f"--fault={name}" for name in ("timeout", "disconnect", "restart")]
     flags += ["--point=redis BRPOP*", "--point=provider *", "--horizon=10m"]
-    containers, _ = sweep_naive(tmp_path, *flags)
-    processes, _ = sweep_naive(tmp_path, *flags, "--backend=local")
+    with ThreadPoolExecutor() as pool:
+        (containers, _), (processes, _) = pool.map(
+            lambda backend: sweep_naive(tmp_path / backend, *flags, f"--backend={backend}"),
+            ("auto", "local"),
+        )
 
     used = [containers[part] for part in ("backend", "network", "clock")]
     assert used == ["docker", "toxiproxy", "virtual"]
