@@ -6,6 +6,7 @@ Writes that belong together are the CTEs of one statement.
 
 import math
 import re
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -36,8 +37,18 @@ class _Connection(psycopg.Connection[Row]):
 
     patience: float | None = None
 
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        return super().wait(gen, interval, timeout or self.patience)
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().wait(self._impatient(gen), *args, **kwargs)
+
+    def _impatient(self, gen: Any) -> Any:
+        """psycopg resumes `gen` ten times a second, even while the socket is silent."""
+        deadline, ready = time.monotonic() + (self.patience or math.inf), None
+        try:
+            while time.monotonic() < deadline:
+                ready = yield gen.send(ready)
+        except StopIteration as done:
+            return done.value
+        raise psycopg.OperationalError("the server did not answer in time")
 
 
 class Database:

@@ -37,7 +37,6 @@ class Stream:
             socket_connect_timeout=settings.timeout,
             socket_timeout=settings.poll + settings.timeout,
             retry=Retry(NoBackoff(), 0),  # The worker's loop owns retries and their pauses.
-            driver_info=None,
             decode_responses=True,
             encoding_errors="replace",
         )

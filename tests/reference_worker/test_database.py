@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 from dataclasses import replace
 from typing import get_args
@@ -62,10 +64,16 @@ def test_a_read_only_server_counts_as_down(shop, stores):
 
 
 def test_a_statement_that_gets_no_answer_is_given_up(shop):
-    with Database(replace(shop.settings, timeout=0.2)) as database, shop.admin.transaction():
-        shop.rows("lock orders")
-        with pytest.raises(StoreDown, match="timeout"):
-            place_order(database, 1, "widget", 1)
+    with Database(shop.settings) as database:
+        connection = database._connect()
+        connection.patience = 0.2
+        backend = connection.info.backend_pid
+        os.kill(backend, signal.SIGSTOP)
+        try:
+            with pytest.raises(StoreDown, match="did not answer"):
+                place_order(database, 1, "widget", 1)
+        finally:
+            os.kill(backend, signal.SIGCONT)
 
 
 def test_a_server_that_refuses_connections_counts_as_down(settings):
