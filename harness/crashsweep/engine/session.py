@@ -66,7 +66,7 @@ class Session:
         self._workspace = Workspace()
         folder = folder or self._workspace.folder
         backend = choose_backend(self.options.backend)
-        prepare(backend, self.target.services, self.say)
+        prepare(backend, self.target.services, self.say, self.options.network)
         notes: tuple[str, ...] = ()
         if self.options.clock != "real":
             try:

@@ -74,7 +74,11 @@ class Rig:
         if blueprint.backend == "docker":
             (workspace.folder / USED_CONTAINERS).touch()
         self._backend = open_backend(
-            blueprint.backend, workspace.folder, self.clock.env("server"), workspace.marker
+            blueprint.backend,
+            workspace.folder,
+            self.clock.env("server"),
+            workspace.marker,
+            self._gate.watch if self._gate else None,
         )
         self.servers: dict[str, Server] = {s.name: self._backend.server(s) for s in target.services}
         with self.clock.flowing():
