@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 def run():
     """Runs a command as a user would: with neither this environment nor this checkout in reach."""
     path = [folder for folder in os.get_exec_path() if not folder.startswith(sys.prefix + os.sep)]
-    own = ("PYTHONPATH", "VIRTUAL_ENV", "PYTEST_")
+    own = ("PYTHON", "VIRTUAL_ENV", "PYTEST_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
     def run(*words, cwd, status=0, first_on_path=None, **variables):

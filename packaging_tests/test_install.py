@@ -90,7 +90,7 @@ def test_an_install_runs_the_demo_and_the_plugin(
     if source != "git":
         where = request.getfixturevalue("dist")[source].as_uri()
     uv("venv", "--quiet", "--python", python(version), cwd=tmp_path)
-    install = ("pip", "install", "--compile-bytecode", f"--resolution={resolution}")
+    install = ("pip", "install", f"--resolution={resolution}")
     # uv counts a project's dependencies as direct only when it reads them from the project's file.
     lowest = ["-r", checkout / "pyproject.toml", "--extra=respx"] if source == "wheel" else []
     uv(*install, *lowest, f"pytest-crashsweep[respx] @ {where}", cwd=tmp_path)
