@@ -4,6 +4,8 @@ TOXIPROXY := github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0
 BIN := .venv/bin
 CLOCK := $(shell find harness -name '*.c' -o -name '*.h')
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
+# Each trial starts Python, which would otherwise compile the sources each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench packaging tutorial
 

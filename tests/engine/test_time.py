@@ -64,7 +64,7 @@ def test_recovery_that_counts_polls_is_given_its_polls(tmp_path):
 
 
 def test_the_real_clock_finds_the_same_duplicate(tmp_path):
-    path = write(tmp_path, "no-key", env={"LEASE": "1"}, horizon="4s")
+    path = write(tmp_path, "no-key", env={"LEASE": "1"}, horizon="10s")
     report = sweep(path, "kill", points=(CHARGE,), clock="real", lanes=2)
     assert report.clock == "real"
     assert found(report) == {"duplicate-effect": [f"kill after {CHARGE}"]}

@@ -17,8 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.platform == "win32":
         print("crashsweep needs signals and Unix processes. On Windows, use WSL.", file=sys.stderr)
         return 3
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a sweep outlives its terminal.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     module, _, function = arguments.command.partition(":")
     try:
         status: int = getattr(import_module(f"crashsweep.cli.{module}"), function)(arguments)

@@ -119,8 +119,11 @@ def _conclude(result: Report, arguments: Namespace) -> int:
 
 def _unswept(session: Session, why: str) -> Report:
     options, problem = session.options, Problem(session.label, "inconclusive", why)
-    rig = (options.clock, options.backend, options.network)
-    return Report(*rig, problems=(problem,), strict=options.strict, shard=options.shard)
+    asked = (options.clock, options.backend, options.network)
+    clock, backend, network = ("unknown" if choice == "auto" else choice for choice in asked)
+    return Report(
+        clock, backend, network, problems=(problem,), strict=options.strict, shard=options.shard
+    )
 
 
 def _targets(given: Sequence[str]) -> list[Target]:

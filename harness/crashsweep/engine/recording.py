@@ -13,7 +13,7 @@ from crashsweep.engine.stage import Stage
 from crashsweep.engine.tasks import Wait
 from crashsweep.model.baseline import Recording, Trace
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Lifecycle
+from crashsweep.model.history import Lifecycle, Operation
 from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.rig import system
 from crashsweep.rig.environment import VARIABLES
@@ -186,10 +186,12 @@ class CleanRun:
         await Wait(_watching(stage), deadline)
 
     def _last_moved(self, first: int) -> float:
-        """When the job last did something that it had not done before."""
+        """When the job last did something new, or wrote again, as it does to renew a lease."""
         events = self._stage.recorder.events
         if self._looked != len(events):
             self._looked = len(events)
-            operations = job_operations(events[first:])
-            self._moved = operations[-1].at if operations else 0
+            recent = events[first:]
+            writes = [e for e in recent if isinstance(e, Operation) and e.jobs and not e.reads]
+            moves = [*job_operations(recent), *(op for op in writes if op.role != ENQUEUE)]
+            self._moved = max((operation.at for operation in moves), default=0)
         return self._moved

@@ -40,11 +40,12 @@ def facts(report: Report) -> list[tuple[str, str]]:
     endings = Counter(ending for trial in report.trials for ending in trial.endings)
     virtual = sum(trial.virtual_s for trial in report.trials if trial.same_as is None)
     covered = f", for {spell(virtual)} of virtual time" if report.clock == "virtual" else ""
+    rig = f"{report.clock} clock, {report.backend} backend, {report.network} network"
     found = {
         "trials": f"{total:,} ({total - shared:,} run, {shared:,} shared)",
         "endings": ", ".join(f"{number:,} {name}" for name, number in endings.most_common()),
         "shard": "{} of {}".format(*report.shard) if report.shard else "",
-        "rig": f"{report.clock} clock, {report.backend} backend, {report.network} network",
+        "rig": rig if report.cases or report.trials else "",
         "time": spell(report.real_s) + (covered if virtual else ""),
     }
     return [(name, value) for name, value in found.items() if value]
