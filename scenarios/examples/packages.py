@@ -85,6 +85,3 @@ def _run(folder: Path, *command: str) -> None:
         raise Unavailable(f"needs {command[0]}") from None
     if done.returncode:
         raise InstallFailed(f"`{' '.join(command)}` failed:\n{done.stderr.strip()[-2000:]}")
-
-
-_install = install

@@ -1,0 +1,22 @@
+import os
+import sys
+
+from celery import Celery
+from pay import post
+
+app = Celery("shop", broker=os.environ["REDIS_URL"])
+app.conf.update(
+    task_acks_late=True,
+    worker_enable_remote_control=False,
+    broker_connection_retry_on_startup=True,
+    broker_transport_options={"visibility_timeout": 3},
+)
+
+
+@app.task(name="charge")
+def charge(order_id):
+    post("/charges", order_id)
+
+
+if __name__ == "__main__":
+    charge.delay(int(sys.argv[1]))

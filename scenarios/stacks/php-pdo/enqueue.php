@@ -1,0 +1,4 @@
+<?php
+require __DIR__ . '/shop.php';
+
+query(connect(), 'insert into orders (id) values (?)', $argv[1]);
