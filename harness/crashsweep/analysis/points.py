@@ -8,7 +8,7 @@ from crashsweep.analysis.jobs import anonymous, attribute
 from crashsweep.analysis.traffic import MARK
 from crashsweep.model.baseline import Background, Baseline, Recording
 from crashsweep.model.history import Event, Fired, History, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE, Point
+from crashsweep.model.plan import ENQUEUE, WORKER, Point
 
 # Tidying that follows the job's last operation this closely is still part of it.
 AFTERMATH = 1.0
@@ -63,30 +63,32 @@ def recovery_points(history: History) -> tuple[Point, ...]:
     return named(points_of(job_operations(events[last + 1 :])))
 
 
-def _recorded(history: History) -> list[Point]:
+def _recorded(history: History, background: Background) -> list[Point]:
     operations = [op for op in history.each(Operation) if op.role == ENQUEUE]
     # Only the first job's enqueuer is swept.
     starts = [i for i, e in enumerate(history.events) if isinstance(e, Lifecycle)]
     first = history.events[: starts[1]] if len(starts) > 1 else history.events
     count = sum(isinstance(event, Operation) for event in first)
     produced = zip(points_of(operations[:count]), operations, strict=False)
-    writes = [point for point, operation in produced if _may_leave_half(operation)]
+    writes = [point for point, operation in produced if _may_leave_half(operation, background)]
     return writes + points_of(job_operations(history.events))
 
 
-def _may_leave_half(operation: Operation) -> bool:
-    """A driver's own preamble, in a transaction that it rolls back, cannot."""
-    preamble = (operation.pending and not operation.jobs) or operation.text.startswith("ROLLBACK")
+def _may_leave_half(operation: Operation, background: Background) -> bool:
+    """A library's preamble cannot: what it rolls back, or what an idle worker sends too."""
+    habit = WORKER + operation.shape.removeprefix(ENQUEUE) in background.requests
+    rolled_back = operation.text.startswith("ROLLBACK")
+    preamble = rolled_back or (not operation.jobs and (operation.pending or habit))
     return not (operation.reads or operation.reply == "error" or preamble)
 
 
-def common_points(first: History, second: History) -> tuple[Point, ...]:
+def common_points(first: History, second: History, background: Background) -> tuple[Point, ...]:
     """What is in only one of two clean runs is noise."""
 
     def identity(point: Point) -> tuple[str, str, int]:
         return point.shape, point.reply, point.nth_answered
 
-    ours, theirs = _recorded(first), _recorded(second)
+    ours, theirs = _recorded(first, background), _recorded(second, background)
     position = {identity(point): index for index, point in enumerate(theirs)}
     points = []
     for index, point in enumerate(ours):
@@ -118,7 +120,7 @@ def _steady_fields(runs: Sequence[History], background: Background) -> dict[str,
 
 def build_baseline(background: Background, first: Recording, second: Recording) -> Baseline:
     clean, again = first.history.before_probe(), second.history.before_probe()
-    points = common_points(clean, again)
+    points = common_points(clean, again, background)
     operations = job_operations(clean.events)
     work = [point for point in points if point.role != ENQUEUE]
     calls = [i for i, point in enumerate(work) if point.service in ("provider", "mail")]

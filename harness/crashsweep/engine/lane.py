@@ -178,8 +178,8 @@ class Lane:
         authority = rig.authority
         if hosts := [*rig.ledger.undeclared_hosts, *(authority.refused if authority else ())]:
             raise Unclear(
-                f"a request for the host {hosts[0]!r} was refused, since no [route] or [provider] names that "
-                "host. Declare it: nothing is ever forwarded to a real host."
+                f"a request for the host {hosts[0]!r} was refused, since no [route] or "
+                "[provider] names it. Declare it: nothing is ever forwarded to a real host."
             )
         if authority and authority.distrusted:
             raise Unclear(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crashsweep.model.result import Finding, Report, TrialResult
-from crashsweep.report.accept import Entry, Group, Position, by_side
+from crashsweep.report.accept import Entry, Group, by_side
 from crashsweep.report.grid import Grid, Origins, Place, grids, label
 
 Status = Literal["failed", "warning", "accepted"]
@@ -156,12 +156,11 @@ def _entries(grid: Grid, check: str, trials: _Run) -> Iterator[Entry]:
         points = tuple(dict.fromkeys(landing.point for landing in landings))
         faults[sides.pop() if len(sides) == 1 else None, points] = [f.fault for f in landings]
     else:
-        positions: dict[str, list[Position]] = {}
-        for landing in sorted(landings, key=lambda landing: grid.order.get(Place.of(landing), 0)):
-            positions.setdefault(landing.fault, []).append((landing.when, landing.point))
-        for fault in dict.fromkeys(landing.fault for landing in landings):
-            for group in by_side(positions[fault], whens):
-                faults.setdefault(group, []).append(fault)
+        # Where one of these faults is missing from the window, it has no trial.
+        ordered = sorted(landings, key=lambda landing: grid.order.get(Place.of(landing), 0))
+        positions = [(landing.when, landing.point) for landing in ordered]
+        for group in by_side(list(dict.fromkeys(positions)), whens):
+            faults[group] = [landing.fault for landing in landings]
     for (when, points), names in faults.items():
         also = {point.process for point in grid.case.points if point.name in points} - processes
         unique = tuple(dict.fromkeys(names))

@@ -78,11 +78,13 @@ class Matrix:
             here = (window.target, window.case) == (grid.case.target, grid.case.case)
             if not here or len(window.places) < 2:
                 continue
-            first, last = window.places[0], window.places[-1]
-            faults = {label(trial.faults[0]) for trial in window.trials}
-            for place in order[grid.order[first] : grid.order[last]]:
-                if place.process == first.process:
-                    bridges.update({(fault, place): window.status for fault in faults})
+            ends: dict[str, list[int]] = {}
+            for landing in (trial.faults[0] for trial in window.trials):
+                ends.setdefault(label(landing), []).append(grid.order[Place.of(landing)])
+            for fault, indices in ends.items():
+                for place in order[min(indices) : max(indices)]:
+                    if place.process == window.places[0].process:
+                        bridges[fault, place] = window.status
         return bridges
 
     def _cell(self, trials: list[TrialResult], bridge: str | None) -> Markup:
