@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from crashsweep.rig import system
@@ -27,11 +27,11 @@ class Watched:
     def note_family(self, process):
         """Servers rewrite their environment, so they are known by descent."""
         for pid in system.family([process.pid]):
-            self.seen[pid] = _born(pid)
+            self.seen[pid] = system.born(pid)
 
     def processes(self):
         marked = [p for p in system.every_process() if self._marked(p)]
-        noted = [pid for pid, born in self.seen.items() if born and _born(pid) == born]
+        noted = [pid for pid, born in self.seen.items() if born and system.born(pid) == born]
         return [pid for pid in {*marked, *noted} if system.living(pid)]
 
     def left(self):
@@ -45,12 +45,6 @@ def lane_megabytes():
     """The peak memory of the biggest lane that this process has open."""
     statuses = (Path(f"/proc/{pid}/status").read_text() for pid in system.children(os.getpid()))
     return max(int(s.partition("VmHWM:")[2].split()[0]) for s in statuses if "VmHWM" in s) / 1024
-
-
-def _born(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
-    return None
 
 
 @contextmanager

@@ -88,6 +88,7 @@ class Process:
         finally:
             for output in self._outputs:
                 os.close(output.writer)
+        self._born = system.born(self._main.pid) or 0
 
     @property
     def status(self) -> int | None:
@@ -162,7 +163,8 @@ class Process:
                 return True
         # Every server carries the run's marker. An orphan that shows neither has wiped its
         # environment, and letting it live through a kill would be a false pass.
-        return system.LINUX and not system.variable(pid, RUN_MARKER) and system.living(pid)
+        younger = (system.born(pid) or -1) >= self._born
+        return younger and not system.variable(pid, RUN_MARKER) and system.living(pid)
 
 
 def signal_each(pids: Iterable[int], number: int) -> None:

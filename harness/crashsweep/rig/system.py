@@ -68,6 +68,13 @@ def living(pid: int) -> bool:
         return False
 
 
+def born(pid: int) -> int | None:
+    """When a process started, in ticks since boot."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[19])
+    return None
+
+
 def peers(pids: list[int]) -> set[tuple[str, int]]:
     """The addresses that those processes have TCP connections to, other than their own ports."""
     sockets = set()
