@@ -1,7 +1,6 @@
 """The four failures that every background job meets, each against the reference worker."""
 
-from crashsweep import freeze, kill, sigterm, timeout
-from crashsweep.model.history import Operation
+from crashsweep import Operation, freeze, kill, sigterm, timeout
 
 TARGET = "reference.crashsweep.toml"
 

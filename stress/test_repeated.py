@@ -10,6 +10,8 @@ from tests.targets import sweep
 
 REFERENCE = Path(__file__).parents[1] / "scenarios" / "reference.crashsweep.toml"
 SWEEPS = int(os.environ.get("SWEEPS", "20"))
+# The whole takes over an hour. These narrow it.
+FAULTS, CASES = (tuple(os.environ.get(name, "").split()) for name in ("FAULTS", "CASES"))
 
 
 def test_sweeps_of_the_reference_agree_whatever_the_load():
@@ -19,7 +21,7 @@ def test_sweeps_of_the_reference_agree_whatever_the_load():
             for _ in range(os.cpu_count() if index % 4 == 1 else 0):
                 hog = hogs.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
                 hogs.callback(hog.kill)
-            report = sweep(REFERENCE, lanes=None)
+            report = sweep(REFERENCE, *FAULTS, lanes=None, cases=CASES)
         assert report.verdict == "pass"
         seen.append({trial.id: (trial.verdict, trial.findings) for trial in report.trials})
         assert seen[-1] == seen[0]

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crashsweep.model.aiming import disconnect, fault, freeze, kill, sigterm, timeout
     from crashsweep.model.errors import CrashsweepError
-    from crashsweep.model.history import History
+    from crashsweep.model.exchange import Call
+    from crashsweep.model.history import History, Operation
     from crashsweep.model.historyfile import read_history
 
 __all__ = [
+    "Call",
     "CrashsweepError",
     "History",
+    "Operation",
     "disconnect",
     "fault",
     "freeze",
@@ -25,7 +28,13 @@ __all__ = [
     "timeout",
 ]
 
-_MODULES = {"CrashsweepError": "errors", "History": "history", "read_history": "historyfile"}
+_MODULES = {
+    "Call": "exchange",
+    "CrashsweepError": "errors",
+    "History": "history",
+    "Operation": "history",
+    "read_history": "historyfile",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ It uses the standard library alone, so that it starts in milliseconds.
 
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -22,9 +23,9 @@ return {job, redis.call('HINCRBY', 'attempts', job, 1)}
 """
 
 
-def connect(variable, timeout):
+def dial(variable, timeout):
     port = os.environ[variable].split(":")[-1].split("/")[0]
-    return socket.create_connection(("127.0.0.1", int(port)), timeout).makefile("rwb")
+    return socket.create_connection(("127.0.0.1", int(port)), timeout)
 
 
 class Redis:
@@ -38,7 +39,7 @@ class Redis:
 
     def send(self, commands):
         try:
-            self.link = self.link or connect("REDIS_URL", 12)
+            self.link = self.link or dial("REDIS_URL", 12).makefile("rwb")
             for words in commands:
                 parts = (f"${len(str(word))}\r\n{word}\r\n" for word in words)
                 self.link.write(f"*{len(words)}\r\n{''.join(parts)}".encode())
@@ -78,10 +79,13 @@ def call(method, path, key=None, **fields):
     body = json.dumps(fields)
     headers = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
     headers += f"Idempotency-Key: {key}\r\n" if key else ""
-    with connect("PROVIDER_URL", 15) as link:
+    with dial("PROVIDER_URL", 15) as peer, peer.makefile("rwb") as link:
         start = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
         link.write(f"{start}{headers}\r\n{body}".encode())
         link.flush()
+        ticks = (select.select([peer], [], [], 0.5)[0] for _ in range(600))
+        if "counts-ticks" in TRAITS and not any(ticks):
+            raise TimeoutError
         head, _, reply = link.read().decode().partition("\r\n\r\n")
     status = int(head[9:12] or 500)
     if status in (409, 429) or status >= 500:

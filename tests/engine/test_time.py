@@ -86,3 +86,14 @@ def test_a_worker_that_keeps_real_time_gets_the_real_clock_or_a_refusal(tmp_path
     with recorded(path) as session:
         assert session.survey.blueprint.clock == "real"
         assert "does not see virtual time" in session.survey.notes[0]
+
+
+@virtual
+def test_a_timeout_that_counts_ticks_fires_on_time(tmp_path):
+    path = write(
+        tmp_path, "counts-ticks", '[fault.timeout]\nduration = "forever"', {"LEASE": "900"}
+    )
+    report = sweep(path, "timeout", points=(CHARGE,))
+    [after] = [trial for trial in report.trials if trial.id == f"timeout after {CHARGE}"]
+    retried = [row.at for row in after.rows if "replay of effect 1" in row.outcome]
+    assert retried == [pytest.approx(302, abs=3)]

@@ -72,7 +72,7 @@ def test_the_duplicate_is_found_in_a_worker_that(tmp_path, habit):
 
 def test_garbage_on_a_connection_is_named(tmp_path):
     code = """
-        link = tiny.connect("REDIS_URL", 5)
+        link = tiny.dial("REDIS_URL", 5).makefile("rwb")
         link.write(b"*2\\r\\n\\xff\\x00garbage\\r\\n")
         link.flush()
     """

@@ -80,6 +80,7 @@ class Recorder:
         self.polled_at: dict[str, float] = {}
         self.operations_by: Counter[str] = Counter()
         self._lines: dict[Connection, Line] = {}
+        self._sprung: dict[Connection, float] = {}
         self._sent: Counter[str] = Counter()
         self._answered: Counter[tuple[str, str]] = Counter()
         self._folded: dict[str, Idle] = {}
@@ -108,7 +109,8 @@ class Recorder:
 
     def waiting(self) -> list[tuple[Connection, float]]:
         """Each connection with a request unanswered, and since when."""
-        return [(c, line.waiting[0].at) for c, line in self._lines.items() if line.waiting]
+        asked = [(c, line.waiting[0].at) for c, line in self._lines.items() if line.waiting]
+        return asked + [(c, since) for c, since in self._sprung.items() if c.withholding]
 
     def opened(self, connection: Connection) -> None:
         self.connected.add(connection.process)
@@ -221,4 +223,5 @@ class Recorder:
         operation = mask(text_of(connection.service, request))
         self.caught = Catch(self.armed, connection, operation, self.progress)
         self.armed = None
+        self._sprung[connection] = self._rig.elapsed()
         return True

@@ -79,6 +79,11 @@ class Connection:
         return not self._client.closed
 
     @property
+    def withholding(self) -> bool:
+        """A reply is held or lost, so the process is still waiting for it."""
+        return self._silent or (bool(self._incoming) and self._incoming[0] is None)
+
+    @property
     def finished(self) -> bool:
         return self._over and self._client.closed and self._server.closed
 
