@@ -33,20 +33,23 @@ SHORT_TIMERS = {
     "WORKER_LEASE": "2",
     "WORKER_FIRST_PAUSE": "0.5",
 }
-SHORT_HORIZON = 10.0
+SHORT_HORIZON = 5.0
 
 
 def demo(arguments: Namespace) -> int:
     given = options_of(arguments)
     options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None)
+    brief = replace(options, horizon=options.horizon or SHORT_HORIZON)
     with _folder(given.output) as folder, chdir(folder):
         output.show("1. A naive worker, killed just before it charges a card, and just after.")
-        naive = _sweep(folder / "naive.crashsweep.toml", options, kept=bool(given.output))
-        if naive.verdict != "fail" or naive.problems:
-            raise CannotRun("the naive worker was not caught; see `crashsweep doctor`")
+        naive = _sweep(folder / "naive.crashsweep.toml", brief, kept=bool(given.output))
+        if naive.problems or naive.verdict == "inconclusive":
+            return EXIT_STATUS["inconclusive"]
+        if naive.verdict == "pass":
+            raise CannotRun("the naive worker was not caught, which is a bug in crashsweep")
         if naive.clock == "real":
             env = tuple({**SHORT_TIMERS, **dict(options.env)}.items())
-            options = replace(options, env=env, horizon=options.horizon or SHORT_HORIZON)
+            options = replace(brief, env=env)
         output.show("\n2. The reference worker, killed at the same moments.")
         reference = _sweep(folder / "reference.crashsweep.toml", options, kept=bool(given.output))
     if given.output:
