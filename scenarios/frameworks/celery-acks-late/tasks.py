@@ -1,0 +1,16 @@
+import os
+import sys
+
+from celery import Celery
+from pay import post_charge
+
+app = Celery("tasks", broker=os.environ["REDIS_URL"])
+
+
+@app.task(name="charge", acks_late=True)
+def charge(order):
+    post_charge(order)
+
+
+if __name__ == "__main__":
+    charge.delay(sys.argv[1])
