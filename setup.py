@@ -1,9 +1,14 @@
-"""Builds the virtual clock. Where that fails, the package still installs, with the real clock."""
+"""Builds the virtual clock, and packs the reference worker for `crashsweep demo`.
 
+Where the clock cannot be built, the package still installs, with the real clock.
+"""
+
+import shutil
 import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 WARP = Path("harness/crashsweep/rig/warp")
 # The shim defines every function that it wants from librt, so the linker would drop that.
@@ -33,4 +38,20 @@ def library(name: str) -> Extension:
     )
 
 
-setup(ext_modules=[library("shim"), library("watch")] if sys.platform == "linux" else [])
+class BuildWithReference(build_py):
+    """As data, since a top-level `reference_worker` would collide with a user's own copy."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            inside = Path(self.build_lib, "crashsweep/cli/demo-files/reference_worker")
+            shutil.rmtree(inside, ignore_errors=True)
+            shutil.copytree(
+                "reference_worker", inside, ignore=shutil.ignore_patterns("__pycache__")
+            )
+
+
+setup(
+    ext_modules=[library("shim"), library("watch")] if sys.platform == "linux" else [],
+    cmdclass={"build_py": BuildWithReference},
+)

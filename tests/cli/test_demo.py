@@ -73,7 +73,7 @@ def test_output_keeps_the_workers_for_replay_and_never_overwrites(monkeypatch, c
     assert "replay-it" in capsys.readouterr().out
     assert load_target(tmp_path / "kept/demo/naive.crashsweep.toml").worker[0] == sys.executable
     assert list(tmp_path.glob("kept/demo/reference_worker/migrations/*.sql"))
-    assert not (tmp_path / "kept/demo/reference_worker").is_symlink()
+    assert (tmp_path / "kept/demo/reference_worker/worker.py").exists()
 
     assert main(["demo", "--output", "kept"]) == 2
     assert "File exists" in capsys.readouterr().err

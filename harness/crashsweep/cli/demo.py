@@ -1,7 +1,6 @@
 """`crashsweep demo`: the same fault against a naive worker, and against the reference.
 
-`demo-files/reference_worker` is a link in a checkout, and a copy in a wheel. It is data: it is
-copied out, and runs as any user's worker does.
+The reference is data here: it is copied out, and runs as any user's worker does.
 """
 
 import json
@@ -25,6 +24,9 @@ from crashsweep.report import terminal
 from crashsweep.report.text import visible
 
 FILES = Path(__file__).with_name("demo-files")
+# A wheel has its own copy of the reference. An editable install uses the checkout's.
+REFERENCE = FILES / "reference_worker"
+IN_CHECKOUT = Path(__file__).parents[3] / "reference_worker"
 FAULTS, POINTS = ("kill",), ("provider POST /charges",)
 # On the real clock nobody wants to wait for the reference's production timers.
 SHORT_TIMERS = {
@@ -73,11 +75,6 @@ def _sweep(file: Path, options: Options, *, kept: bool) -> Report:
 
 @contextmanager
 def _folder(kept_in: Path | None) -> Iterator[Path]:
-    if not (FILES / "reference_worker").is_dir():
-        raise CannotRun(
-            "this install lacks the reference worker, as one from a zip archive does. "
-            "Install from a wheel, an sdist or a git clone."
-        )
     with tempfile.TemporaryDirectory(prefix="crashsweep-demo-") as scratch:
         folder = (kept_in or Path(scratch)).absolute() / "demo"
         try:
@@ -90,6 +87,8 @@ def _folder(kept_in: Path | None) -> Iterator[Path]:
 def _unpack(folder: Path) -> None:
     # The targets get their usual names only now, so that pytest does not collect them in place.
     shutil.copytree(FILES, folder, ignore=shutil.ignore_patterns("__pycache__", "*.toml"))
+    if not REFERENCE.is_dir():
+        shutil.copytree(IN_CHECKOUT, folder / "reference_worker")
     python = json.dumps(sys.executable, ensure_ascii=False)
     for target in FILES.glob("*.toml"):
         text = target.read_text().replace('"python"', python)

@@ -20,7 +20,8 @@ def why_unavailable(folder: Path, **env: str) -> str:
     pytest.importorskip("setuptools", "77")
     source, site = folder / "source", folder / "site"
     built = shutil.ignore_patterns("*.so", "__pycache__", "*.egg-info")
-    shutil.copytree(ROOT / "harness", source / "harness", ignore=built)
+    for name in ("harness", "reference_worker"):
+        shutil.copytree(ROOT / name, source / name, ignore=built)
     for name in ("setup.py", "pyproject.toml", "MANIFEST.in"):
         shutil.copy(ROOT / name, source)
     (source / "README.md").touch()
