@@ -44,7 +44,7 @@ class _Connection(psycopg.Connection[Row]):
         """psycopg resumes `gen` ten times a second, even while the socket is silent."""
         deadline, ready = time.monotonic() + (self.patience or math.inf), None
         try:
-            while time.monotonic() < deadline:
+            while ready or time.monotonic() < deadline:
                 ready = yield gen.send(ready)
         except StopIteration as done:
             return done.value

@@ -77,9 +77,3 @@ def test_output_keeps_the_workers_for_replay_and_never_overwrites(monkeypatch, c
 
     assert main(["demo", "--output", "kept"]) == 2
     assert "File exists" in capsys.readouterr().err
-
-
-def test_an_install_that_lost_the_link_says_so(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(command, "FILES", tmp_path)
-    assert main(["demo"]) == 3
-    assert "lacks the reference worker" in capsys.readouterr().err

@@ -130,6 +130,7 @@ def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypat
     link, *_ = dial()
     frozen = network.pid
     os.kill(frozen, signal.SIGSTOP)
+    os.waitid(os.P_PID, frozen, os.WSTOPPED | os.WNOWAIT)
     with monkeypatch.context() as patch:
         patch.setattr(toxiproxy, "CALL_SECONDS", 0.5)
         with pytest.raises(RigFailure, match="timed out"):
