@@ -2,6 +2,7 @@
 PYTHON ?= python3
 TOXIPROXY := github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0
 BIN := .venv/bin
+REFERENCE := scenarios/reference.crashsweep.toml
 CLOCK := $(shell find harness -name '*.c' -o -name '*.h')
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
 # Each trial starts Python, which would otherwise compile the sources each time.
@@ -9,9 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench packaging tutorial
 
-chaos: setup  ## The named scenarios, then a sweep of the reference worker
+chaos: setup  ## The named scenarios; the reference's happy path under the default faults; its others under kill
 	$(BIN)/pytest scenarios/test_named.py
-	$(BIN)/crashsweep run scenarios/reference.crashsweep.toml
+	$(BIN)/crashsweep run $(REFERENCE) --case default
+	$(BIN)/crashsweep run $(REFERENCE) --case compensating --case escalating --fault kill
 
 test: setup  ## The tests of the harness and of the reference worker
 	$(BIN)/pytest -n 2 --dist worksteal tests scenarios/test_*.py
@@ -22,8 +24,8 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-strict: setup  ## The reference worker under every fault, with warnings as failures
-	$(BIN)/crashsweep run scenarios/reference.crashsweep.toml --fault all --strict
+strict: setup  ## Every case of the reference under every fault, with warnings as failures
+	$(BIN)/crashsweep run $(REFERENCE) --fault all --strict
 
 mutants: setup  ## The reference worker with each safeguard removed in turn
 	$(BIN)/python -m scenarios.mutants
