@@ -21,6 +21,8 @@ class Sweep:
     arguments: Sequence[str] = ()
     # Each check that fails, accepted or not, and every fault under which it does.
     found: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # As `found`, for failures that come in some runs only.
+    sometimes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Trials by id, and how each of their findings' messages starts. An empty list means none.
     trials: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

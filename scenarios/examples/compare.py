@@ -1,6 +1,6 @@
 """A sweep's report against its expected result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from crashsweep.model.result import Report
 from scenarios.examples.catalogue import Sweep
@@ -29,9 +29,13 @@ def mismatches(sweep: Sweep, report: Report) -> Iterator[str]:
     yield from _trials(sweep, report)
 
 
+def _pairs(checks: Mapping[str, Sequence[str]]) -> set[tuple[str, str]]:
+    return {(check, fault) for check, faults in checks.items() for fault in faults}
+
+
 def _checks(sweep: Sweep, report: Report) -> Iterator[str]:
-    seen = {(check, fault) for check, faults in found(report).items() for fault in faults}
-    wanted = {(check, fault) for check, faults in sweep.found.items() for fault in faults}
+    wanted = _pairs(sweep.found)
+    seen = _pairs(found(report)) - _pairs(sweep.sometimes)
     yield from (f"missed {check} under {fault}" for check, fault in sorted(wanted - seen))
     yield from (f"unexpected {check} under {fault}" for check, fault in sorted(seen - wanted))
 
