@@ -170,6 +170,8 @@ def handle(job, attempt):
             return finish(job, "review")
         return retry(job, attempt, 0)
     except OSError as error:
+        if "parks" in TRAITS:
+            return retry(job, attempt, 10**9)
         if "gives-up" in TRAITS:
             return finish(job, "failed")
         return retry(job, attempt, getattr(error, "retry_after", 0))

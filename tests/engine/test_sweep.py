@@ -90,6 +90,12 @@ def test_a_fault_that_never_fires_is_inconclusive(tmp_path):
     assert all("never fired" in trial.reason for trial in report.trials)
 
 
+def test_a_sweep_that_stops_at_the_first_failure_tries_the_provider_calls_first(tmp_path):
+    report = sweep(write(tmp_path, "gives-up"), "kill", "http-429", exitfirst=True)
+    assert {t.faults[0].point for t in report.trials if not t.same_as} == {CHARGE}
+    assert report.verdict == "fail"
+
+
 def test_a_selection_with_no_trial_is_not_a_pass(tmp_path):
     report = sweep(write(tmp_path), "kill", points=("no such point",))
     assert report.verdict == "inconclusive"

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from crashsweep.engine.pace import POLLS, POLLS_WHEN_PUT_DOWN
 from crashsweep.model.errors import CannotRun
 from crashsweep.rig.warp.gate import unavailable
 from tests.targets import CHARGE, TINY, found, recorded, sweep, write
@@ -61,6 +62,14 @@ def test_recovery_that_counts_polls_is_given_its_polls(tmp_path):
     path = write(tmp_path, "no-expiry", worker=[*TINY[:-1], str(script)], horizon=None)
     report = sweep(path, "kill", points=("redis EVAL*",))
     assert found(report) == {}
+
+
+@virtual
+def test_a_job_that_a_living_worker_gave_up_is_given_fewer_polls(tmp_path):
+    polls, path = [], write(tmp_path, "parks", horizon=None)
+    report = sweep(path, "http-429", checks=[lambda history: polls.append(history.polls) or []])
+    assert list(found(report)) == ["lost-effect"]
+    assert POLLS_WHEN_PUT_DOWN <= max(polls) < POLLS
 
 
 def test_the_real_clock_finds_the_same_duplicate(tmp_path):

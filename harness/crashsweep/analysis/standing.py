@@ -1,12 +1,12 @@
 """How far the jobs of a running trial have come, which decides how long to keep watching."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from crashsweep.model.baseline import Baseline, Trace
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Event, Operation
+from crashsweep.model.history import Event, Fired, Operation
 
 # done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
 # to think it over. waiting: it may be waiting for a recovery of any kind.
@@ -31,6 +31,16 @@ def standing(
     finished = made >= wanted and (closed or same)
     given_up = closed and bool(baseline.closing) and places
     return "resting" if finished or given_up or escalated else "waiting"
+
+
+def put_down(events: Sequence[Event], live: Container[str]) -> bool:
+    """Since the last fault, a process that still lives has written to the job: it is no orphan."""
+    for event in reversed(events):
+        if isinstance(event, Fired):
+            break
+        if isinstance(event, Operation) and event.jobs and not event.reads and event.call is None:
+            return event.process in live and event.reply != "error"
+    return False
 
 
 def traceable(baseline: Baseline) -> bool:

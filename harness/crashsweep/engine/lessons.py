@@ -9,8 +9,8 @@ from crashsweep.model.baseline import Trace
 class Lessons:
     """Each set holds states of the stores, as the masked traces of the job in them."""
 
-    # The job stayed stuck there, however often the worker polled.
-    stuck: set[tuple[Trace, ...]] = field(default_factory=set)
+    # The job stayed stuck there, for that many polls.
+    stuck: set[tuple[tuple[Trace, ...], int]] = field(default_factory=set)
     # The job was done, and a fresh worker left it alone until the horizon.
     finished: set[tuple[Trace, ...]] = field(default_factory=set)
 

@@ -20,6 +20,8 @@ NEAR, GROWTH, TAIL = 0.25, 0.05, 0.5
 RECORDING = 0.3
 # Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
 POLLS = 14_000
+# Such recovery is meant for orphans. A job that a live worker has put down gets fewer.
+POLLS_WHEN_PUT_DOWN = 1_000
 # They start once timers have had their turn, and long before a day-old key expires.
 POLLS_AFTER = 2 * 3600
 MAX_FINE_STEPS = 20_000
@@ -45,7 +47,8 @@ class Moment:
     call_open: float | None
     next_due: float | None
     spinning: bool
-    polls_may_help: bool
+    # How many polls the job is to be given since the last news.
+    polls_due: int
 
 
 class Pace:
@@ -90,5 +93,5 @@ class Pace:
         return not (over and moment.quiet > 60) and not (moment.spinning and moment.quiet > 60)
 
     def _counting_polls(self, moment: Moment) -> bool:
-        waiting = moment.polls_may_help and not moment.spinning
-        return waiting and moment.quiet >= self._polls_after and moment.polls < POLLS
+        owed = moment.polls < moment.polls_due and not moment.spinning
+        return owed and moment.quiet >= self._polls_after

@@ -59,6 +59,17 @@ def families(
     return found
 
 
+def likeliest_first(chosen: Sequence[Family]) -> list[Family]:
+    """Case by case, and in each the provider's calls first, since most windows hold one."""
+    cases = list(dict.fromkeys(family.plan.case for family in chosen))
+
+    def rank(family: Family) -> tuple[int, bool]:
+        point = family.plan.injections[0].point
+        return cases.index(family.plan.case), not (point and point.service in CALLS)
+
+    return sorted(chosen, key=rank)
+
+
 def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> bool:
     """Nothing that a store, the provider or the worker could notice lies between the two."""
     point, fault = later.point, later.fault

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from crashsweep.analysis.standing import Standing, standing
+from crashsweep.analysis.standing import Standing, put_down, standing
 from crashsweep.engine import stores
 from crashsweep.engine.crew import Crew
 from crashsweep.engine.lessons import Lessons
-from crashsweep.engine.pace import FINE, Moment, Pace
+from crashsweep.engine.pace import FINE, POLLS, POLLS_WHEN_PUT_DOWN, Moment, Pace
 from crashsweep.engine.recorder import CALLS, Catch, Recorder
 from crashsweep.engine.tasks import Script, Tasks, Wait
 from crashsweep.model.baseline import Baseline, Trace
@@ -169,15 +169,23 @@ class Stage:
             call_open=min((age for call, age in waiting if call), default=None),
             next_due=None if due is None else self.now + due - clock.now(),
             spinning=bool(clock.spinners),
-            polls_may_help=found == "waiting" and self._polls_may_help(),
+            polls_due=self._polls_due() if found == "waiting" else 0,
         )
 
-    def _polls_may_help(self) -> bool:
-        """The job is in a store that is being polled, and in a state not yet seen to be stuck."""
+    def polls_owed(self) -> int:
+        """How many polls a waiting job must outlast before it is taken to be stuck."""
+        live = {process.name for process in self.crew.live()}
+        return POLLS_WHEN_PUT_DOWN if put_down(self.recorder.events, live) else POLLS
+
+    def _polls_due(self) -> int:
+        """None are, unless a store that holds the job is polled and its state is new to us."""
         since = self.recorder.last_news + STARTING
         polled = {name for name, at in self.recorder.polled_at.items() if at > since}
         holding = {place.partition(" ")[0] for place, _ in self.last_traces} or polled
-        return bool(holding & polled) and self.last_traces not in self.lessons.stuck
+        owed = self.polls_owed()
+        return (
+            owed if holding & polled and (self.last_traces, owed) not in self.lessons.stuck else 0
+        )
 
     # What the clock asks, to tell work from spinning.
 

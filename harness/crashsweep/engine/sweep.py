@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from crashsweep.analysis.accepts import covers, use_of
 from crashsweep.analysis.judge import Check
-from crashsweep.engine.planning import Family, families
+from crashsweep.engine.planning import Family, families, likeliest_first
 from crashsweep.engine.session import Session
 from crashsweep.engine.verdicts import Verdicts
 from crashsweep.model.options import chosen_faults
@@ -63,7 +63,8 @@ class Sweep:
 
     def run(self, chosen: Sequence[Family], on_trial: OnTrial | None = None) -> list[TrialResult]:
         session, verdicts = self.session, Verdicts(self.session, self.checks)
-        waiting = [family for family in reversed(chosen) if family.plan.id not in self._results]
+        order = likeliest_first(chosen) if session.options.exitfirst else chosen
+        waiting = [family for family in reversed(order) if family.plan.id not in self._results]
         done, total = 0, len(list(plans_of(waiting)))
         running: dict[Future[list[TrialResult]], Family] = {}
         while waiting or running:

@@ -8,7 +8,6 @@ from crashsweep.analysis.liveness import replaced
 from crashsweep.engine import stores
 from crashsweep.engine.crew import new_job
 from crashsweep.engine.faults import KINDS, Hit
-from crashsweep.engine.pace import POLLS
 from crashsweep.engine.producing import enqueue, probe
 from crashsweep.engine.recorder import Catch
 from crashsweep.engine.stage import Stage
@@ -77,8 +76,8 @@ class Trial:
         stage.recorder.armed = None
         self._polls = stage.polls - stage.recorder.polls_at_news
         self._unsettled = stage.standing_now() == "waiting"
-        if self._unsettled and self._polls >= POLLS:
-            stage.lessons.stuck.add(stage.last_traces)
+        if self._unsettled and self._polls >= (owed := stage.polls_owed()):
+            stage.lessons.stuck.add((stage.last_traces, owed))
         if self._left and not _touched(stage.recorder.events[self._left[0] :]):
             stage.lessons.finished.add(self._left[1])
         stage.recorder.add(stores.observe(stage.rig, stage.recorder.jobs, "final"))
