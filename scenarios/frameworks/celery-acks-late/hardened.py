@@ -6,7 +6,6 @@ from pay import post_charge
 
 app = Celery("hardened", broker=os.environ["REDIS_URL"])
 app.conf.task_reject_on_worker_lost = True
-app.conf.broker_transport_options = {"socket_timeout": 10}
 
 
 @app.task(name="charge", acks_late=True, autoretry_for=[OSError], retry_backoff=True)
