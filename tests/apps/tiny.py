@@ -170,6 +170,8 @@ def handle(job, attempt):
             return finish(job, "review")
         return retry(job, attempt, 0)
     except OSError as error:
+        if "tidies" in TRAITS:
+            TRAITS.add("untidy")
         if "parks" in TRAITS:
             return retry(job, attempt, 10**9)
         if "gives-up" in TRAITS:
@@ -194,6 +196,8 @@ def work():
             if claimed := redis("EVAL", CLAIM, 1, "jobs", time.time(), time.time() + lease):
                 handle(*claimed)
                 continue
+            if "untidy" in TRAITS:
+                redis("DEL", "scratch")
         except OSError:
             if "crashes" in TRAITS:
                 raise

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from crashsweep import Operation
+from crashsweep.engine.lane import TRIAL_REPEATS
 from crashsweep.engine.pace import POLLS, POLLS_WHEN_PUT_DOWN
 from crashsweep.model.errors import CannotRun
 from crashsweep.rig.warp.gate import unavailable
@@ -70,6 +72,15 @@ def test_a_job_that_a_living_worker_gave_up_is_given_fewer_polls(tmp_path):
     report = sweep(path, "http-429", checks=[lambda history: polls.append(history.polls) or []])
     assert list(found(report)) == ["lost-effect"]
     assert POLLS_WHEN_PUT_DOWN <= max(polls) < POLLS
+
+
+@virtual
+def test_housekeeping_that_starts_after_a_fault_soon_counts_as_idle(tmp_path):
+    histories, path = [], write(tmp_path, "tidies")
+    report = sweep(path, "http-429", checks=[lambda history: histories.append(history) or []])
+    assert found(report) == {}
+    tidied = [op for op in histories[0].each(Operation) if op.name == "redis DEL scratch"]
+    assert len(tidied) == TRIAL_REPEATS.anonymous
 
 
 def test_the_real_clock_finds_the_same_duplicate(tmp_path):

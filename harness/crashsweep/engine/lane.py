@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from crashsweep.engine import recording
 from crashsweep.engine.lessons import Lessons
 from crashsweep.engine.pace import FINE, RECORDING, Care, Pace
-from crashsweep.engine.recorder import Recorder, Unclear
+from crashsweep.engine.recorder import Recorder, Repeats, Unclear
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.trial import Trial
 from crashsweep.model.baseline import Background, Baseline, Recording
@@ -23,8 +23,8 @@ from crashsweep.rig.rig import Blueprint, Rig, Seed
 from crashsweep.rig.workspace import Workspace
 
 AFTER_SETUP = "setup"
-# Repeats of one operation that are recorded before it is taken for idle traffic.
-RECORDED_REPEATS, TRIAL_REPEATS = 5000, 500
+RECORDED_REPEATS = Repeats(of_a_job=5000, anonymous=5000)
+TRIAL_REPEATS = Repeats(of_a_job=500, anonymous=3)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Lane:
         at = copy.at if copy else 0
         rig.begin(copy.snapshot if copy else AFTER_SETUP, rig.epoch + at, case.refuse, at)
         shapes = Counter(operation.shape for operation in baseline.clean.each(Operation))
-        repeats = max(TRIAL_REPEATS, 3 * max(shapes.values(), default=0))
+        repeats = replace(TRIAL_REPEATS, clean=shapes)
         recorder = Recorder(rig, baseline.background, repeats, learning=False)
         pace = Pace(self._horizon, baseline.pause, care)
         stage = Stage(rig, case, recorder, self._horizon, pace, baseline)

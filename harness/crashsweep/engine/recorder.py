@@ -58,8 +58,25 @@ class Catch:
     progress: int
 
 
+@dataclass(frozen=True)
+class Repeats:
+    """How often one operation is recorded, since the last fault, before it counts as idle."""
+
+    # A stuck job can renew its lease for ever. That must not keep time from passing.
+    of_a_job: int
+    # Nor must housekeeping that the idle run happened not to show.
+    anonymous: int
+    # The clean run's count of each shape, which is well within the limit.
+    clean: Counter[str] = field(default_factory=Counter)
+
+    def limit(self, shape: str, *, owned: bool) -> int:
+        return max(self.of_a_job if owned else self.anonymous, 3 * self.clean[shape])
+
+
 class Recorder:
-    def __init__(self, rig: Rig, background: Background, repeats: int, *, learning: bool) -> None:
+    def __init__(
+        self, rig: Rig, background: Background, repeats: Repeats, *, learning: bool
+    ) -> None:
         self._rig, self.background = rig, background
         self._repeats, self._learning = repeats, learning
         self.events: list[Event] = []
@@ -172,8 +189,8 @@ class Recorder:
             return False
         self._answered[sent.key, answer.key] += 1
         nth = self._answered[sent.key, answer.key]
-        # A stuck job can renew its lease for ever. That must not keep time from passing.
-        if nth > self._repeats and connection.service not in CALLS:
+        limit = self._repeats.limit(sent.key, owned=bool(answer.jobs))
+        if nth > limit and connection.service not in CALLS:
             self._fold(connection)
             return False
         self._record(connection, exchange, reply, answer)
