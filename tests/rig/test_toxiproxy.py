@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
@@ -130,7 +131,10 @@ def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypat
     link, *_ = dial()
     frozen = network.pid
     os.kill(frozen, signal.SIGSTOP)
-    os.waitid(os.P_PID, frozen, os.WSTOPPED | os.WNOWAIT)
+    for _ in polls("every thread of Toxiproxy to stop"):
+        threads = Path(f"/proc/{frozen}").glob("task/*/status")
+        if all("T (stopped)" in status.read_text() for status in threads):
+            break
     with monkeypatch.context() as patch:
         patch.setattr(toxiproxy, "CALL_SECONDS", 0.5)
         with pytest.raises(RigFailure, match="timed out"):
