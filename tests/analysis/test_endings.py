@@ -49,6 +49,14 @@ def test_escalation_excuses_a_missing_effect_but_not_a_duplicate():
     assert "duplicate" in told(history("reserve reserve", "review", escalated=True), SHOP)
 
 
+def test_a_job_of_an_escalating_case_may_end_rightly_before_it_needs_a_person():
+    stuck = history("reserve charge ship! refund!", "review", escalated=True)
+    against = standard(stuck, SHIPPED, CANCELLED, can_escalate=True)
+    assert told(history("reserve charge! release", "cancelled"), against) == "undone"
+    unnoticed = history("reserve charge ship! refund!", "review")
+    assert "a clean run escalates this job" in told(unnoticed, against)
+
+
 def test_an_undone_job_needs_state_to_pass():
     against = standard(history("charge ship"), history("charge ship! refund"))
     assert "without [state]" in told(history("charge refund"), against)

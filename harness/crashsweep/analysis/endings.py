@@ -31,6 +31,11 @@ class Review:
     def clean(self) -> Outcome:
         return self.standard.clean[self.index]
 
+    @property
+    def must_escalate(self) -> bool:
+        """Calls that name no job are excused by any job's escalation, but owe none themselves."""
+        return self.clean.escalated and self.clean.job is not NOBODY
+
     @cached_property
     def pairs(self) -> Pairs:
         return pair(self.seen, self.standard)
@@ -78,7 +83,7 @@ class Review:
 
     def _like(self, clean: Outcome) -> bool:
         undone_besides = self.standard.undoing.intersection(self.seen.counts) - set(clean.counts)
-        return self.seen.state == clean.state and not clean.escalated and not undone_besides
+        return self.seen.state == clean.state and not self.must_escalate and not undone_besides
 
     def _every_case(self) -> list[Outcome]:
         return [outcomes(c.clean, c.background)[self.index] for c in self.standard.cases]
@@ -142,7 +147,7 @@ class Review:
             if (found := seen.state.get(name)) != wanted:
                 message = f"state.{name} is {found}, but a clean run leaves {wanted}"
                 return Finding(INCONSISTENT, message, self._state_fix())
-        if clean.escalated:
+        if self.must_escalate:
             message = "a clean run escalates this job, and this run did not"
             return Finding(INCONSISTENT, message, "escalate in the write that ends the job")
         message = "the job was undone, yet its state is that of a job that was not"
