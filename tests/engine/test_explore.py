@@ -4,7 +4,7 @@ from crashsweep.engine.explore import Explorer, Search
 from crashsweep.engine.sweep import Sweep
 from crashsweep.engine.verdicts import Verdicts
 from crashsweep.model.plan import parse_id
-from tests.targets import recorded, write
+from tests.targets import CHARGE, recorded, write
 
 
 def explored(session, **search):
@@ -39,3 +39,12 @@ def test_a_right_worker_passes_once_every_plan_is_tried(tmp_path):
         assert report.verdict == "pass"
         assert sorted(len(trial.faults) for trial in report.trials) == [1, 1, 2, 2, 2, 2]
         assert explored(session, budget=0).verdict == "inconclusive"
+
+
+def test_a_worker_frozen_as_it_shuts_down_is_not_blamed_for_staying(tmp_path):
+    with recorded(write(tmp_path, grace="3s")) as session:
+        verdicts = Verdicts(session)
+        case, faults, _ = parse_id(f"sigterm before {CHARGE} then freeze after {CHARGE}", [])
+        result = verdicts.perform(verdicts.plan(case, faults))[0].result
+    assert [fault.fault for fault in result.faults] == ["sigterm", "freeze"]
+    assert result.verdict == "pass"

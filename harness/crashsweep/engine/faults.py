@@ -64,8 +64,12 @@ async def sigterm(hit: Hit) -> None:
     stage.rig.clock.settle(stage)
     await stage.until(lambda: process.ended, hit.fit(grace / 3) if hit.fault.variant == HELD else 0)
     hit.release()
+    await stage.until(lambda: process.ended or process.frozen, sent + grace - stage.now)
+    # One that a later fault has stopped cannot exit, and is killed without blame.
+    blamed = not process.frozen
     if not await stage.until(lambda: process.ended, sent + grace - stage.now):
-        stage.act(process.name, f"still alive {spell(grace)} after SIGTERM", "overdue")
+        text = f"still alive {spell(grace)} after SIGTERM"
+        stage.act(process.name, text, "overdue" if blamed else "")
         stage.crew.kill(process)
 
 
