@@ -4,7 +4,6 @@ import dataclasses
 import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -176,7 +175,6 @@ def test_the_next_run_removes_a_killed_runs_containers_and_spares_a_live_ones(
 ):
     # No other run may come upon these first.
     monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         runs = [

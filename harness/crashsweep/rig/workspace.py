@@ -20,9 +20,12 @@ _open: list["Workspace"] = []
 
 
 def _root() -> Path:
+    # Not gettempdir(): it writes a file as a probe, which a SIGKILL can leave behind.
+    root = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     # LD_PRELOAD cannot name a path with a space or a colon, and Postgres runs as another user.
-    root = Path(tempfile.gettempdir())
-    open_to_all = all(folder.stat().st_mode & 0o001 for folder in (root, *root.parents))
+    open_to_all = os.access(root, os.W_OK) and all(
+        folder.stat().st_mode & 0o001 for folder in (root, *root.parents)
+    )
     return root if open_to_all and not {" ", ":"} & set(str(root)) else Path("/tmp")
 
 
