@@ -55,7 +55,7 @@ class Review:
             return "escalated"
         if self._enqueue_was_hit() and not seen.calls and seen.state != (clean.state or None):
             return self._never_ran()
-        if self._like(clean) and not self.missing and clean.refused <= seen.refused:
+        if self._like_clean() and not self.missing and clean.refused <= seen.refused:
             return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
         if not self.pairs.standing and any(map(self._undone_like, self._undone_cases())):
             return "undone"
@@ -81,7 +81,8 @@ class Review:
                 message = f"{first} came before {second}; a clean run undoes in the other order"
                 yield Finding(INCONSISTENT, message, "resume compensation where it stopped")
 
-    def _like(self, clean: Outcome) -> bool:
+    def _like_clean(self) -> bool:
+        clean = self.clean
         undone_besides = self.standard.undoing.intersection(self.seen.counts) - set(clean.counts)
         return self.seen.state == clean.state and not self.must_escalate and not undone_besides
 

@@ -182,10 +182,10 @@ class Stage:
         since = self.recorder.last_news + STARTING
         polled = {name for name, at in self.recorder.polled_at.items() if at > since}
         holding = {place.partition(" ")[0] for place, _ in self.last_traces} or polled
+        if not holding & polled:
+            return 0
         owed = self.polls_owed()
-        return (
-            owed if holding & polled and (self.last_traces, owed) not in self.lessons.stuck else 0
-        )
+        return 0 if (self.last_traces, owed) in self.lessons.stuck else owed
 
     # What the clock asks, to tell work from spinning.
 
