@@ -55,3 +55,26 @@ def test_a_go_program_is_named(lab: Lab, tmp_path: Path, cgo: bool) -> None:
     process = lab.start(tmp_path / "worker")
     lab.settle()
     assert lab.page.unshimmed([process.pid]) == ["worker"]
+
+
+@pytest.mark.parametrize(
+    ("hotspot", "runtime", "named"),
+    [
+        ("25.392-b08", "1.8.0_392-b08", ["cat (JDK 8)"]),
+        ("11.0.30+7", "11.0.30+7", ["cat (JDK 11)"]),
+        ("16.0.2+7", "16.0.2+7", ["cat (JDK 16)"]),
+        ("17.0.15+6", "17.0.15+6", []),
+        ("25+36", "25+36", []),
+    ],
+)
+def test_a_jvm_before_17_is_named(
+    lab: Lab, tmp_path: Path, hotspot: str, runtime: str, named: list[str]
+) -> None:
+    compiler = shutil.which("cc") or pytest.skip("there is no C compiler")
+    banner = f"OpenJDK 64-Bit Server VM ({hotspot}) for linux-amd64 JRE ({runtime}), built on"
+    library = tmp_path / "libjvm.so"
+    command = [compiler, "-shared", "-xc", "-", "-o", str(library)]
+    subprocess.run(command, input=f'char banner[] = "{banner}";', text=True, check=True)
+    process = lab.start("sh", "-c", 'LD_PRELOAD="$LD_PRELOAD $0" exec cat', library)
+    lab.settle()
+    assert lab.page.unshimmed([process.pid]) == named

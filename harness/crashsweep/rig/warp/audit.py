@@ -1,6 +1,9 @@
 """Tells whether a process sees virtual time. One that does not keeps real time without a sign."""
 
+import functools
+import mmap
 import os
+import re
 import struct
 import time
 from pathlib import Path
@@ -14,16 +17,29 @@ _PATIENCE = 10.0
 _GO_SECTIONS = frozenset({b".go.buildinfo", b".note.go.buildid", b".gopclntab"})
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 
+# Older ones look `clock_gettime` up in librt by hand, past the shim. Their waits are virtual and
+# their clock is real, so no timer ever comes due.
+_OLDEST_JDK = 17
+_LIBJVM = re.compile(rb" (/.*/libjvm\.so)$", re.MULTILINE)
+# What `java -Xinternalversion` prints. JDK 8 calls itself 1.8.
+_HOTSPOT_BANNER = re.compile(rb"\) for linux-[\w-]+ JRE \((?:1\.)?(\d+)")
+
 
 def name_if_unshimmed(pid: int, page_name: str) -> str | None:
     """The process's command name if it lives and keeps real time."""
     process = Path(f"/proc/{pid}")
     try:
         if _keeps_real_time(process, f"/{page_name}".encode()):
-            return (process / "comm").read_text(errors="replace").removesuffix("\n")
+            return _name(process)
+        if (library := _LIBJVM.search(_maps(process))) and (jdk := _old_jdk(library[1])):
+            return f"{_name(process)} (JDK {jdk})"
     except (FileNotFoundError, ProcessLookupError):
         pass
     return None
+
+
+def _name(process: Path) -> str:
+    return (process / "comm").read_text(errors="replace").removesuffix("\n")
 
 
 def _keeps_real_time(process: Path, page: bytes) -> bool:
@@ -59,6 +75,20 @@ def _maps(process: Path) -> bytes:
     except PermissionError:
         # A setuid program, for which the loader ignores LD_PRELOAD.
         return b""
+
+
+@functools.cache
+def _old_jdk(library: bytes) -> int | None:
+    """Read from the library itself, since not every JDK comes with a `release` file."""
+    try:
+        with (
+            Path(os.fsdecode(library)).open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            banner = _HOTSPOT_BANNER.search(content)
+            return int(banner[1]) if banner and int(banner[1]) < _OLDEST_JDK else None
+    except OSError:
+        return None
 
 
 def _is_go(executable: Path) -> bool:
