@@ -23,6 +23,7 @@ from crashsweep.rig.containers.engine import Engine
 from crashsweep.rig.containers.programs import PRELOAD, SEEDED, Program
 from crashsweep.rig.host import LOOPBACK, PATIENCE, Port
 from crashsweep.rig.rig import NeedsRealClock
+from crashsweep.rig.warp.page import why_refused
 
 _NOBODY = 65534
 
@@ -84,6 +85,15 @@ class ContainerHost:
     def ready(self) -> None:
         if PRELOAD not in self._env:
             return
+        try:
+            if self._pid:
+                os.kill(self._pid, 0)
+        except PermissionError as error:
+            raise NeedsRealClock(
+                f"the virtual clock cannot wake {self._image}: {why_refused(error.errno)}"
+            ) from None
+        except ProcessLookupError:
+            raise RigFailure(f"{self._image} stopped by itself") from None
         try:
             loaded = Path(f"/proc/{self._pid}/maps").read_bytes()
         except OSError:

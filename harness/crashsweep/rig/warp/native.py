@@ -21,7 +21,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "page_size": (c_size_t,),
     "page_advance": (None, c_void_p, c_int64),
     "page_next_due": (c_int64, c_void_p, c_void_p, c_int),
-    "page_wake": (c_int, c_void_p, c_void_p, c_int),
+    "page_wake": (c_int, c_void_p, c_void_p, c_int, c_void_p),
     "flow_open": (c_void_p, c_void_p, c_void_p),
     "flow_enter": (None, c_void_p),
     "flow_leave": (None, c_void_p),

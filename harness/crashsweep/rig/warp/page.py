@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import math
 import mmap
 import os
@@ -12,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from crashsweep.model.errors import RigFailure
 from crashsweep.rig.warp import audit, native
 from crashsweep.rig.warp.gate import Gate
 
@@ -29,6 +31,17 @@ class _Header(ctypes.Structure):
     _fields_ = (("elapsed", ctypes.c_int64), ("wall_offset", ctypes.c_int64))
     elapsed: int
     wall_offset: int
+
+
+def why_refused(error: int | None) -> str:
+    """The likely cause of a signal's failure with that `errno`, and the way out."""
+    if error == errno.EAGAIN:
+        return "too many signals are pending. Raise `ulimit -i`, or use --clock real"
+    return (
+        "the kernel does not let crashsweep signal it. Either AppArmor confines it, as Docker's "
+        "profile does against the terminal of an IDE or a snap, or it runs as another user. Run "
+        "from a plain terminal as the same user, or use --backend local or --clock real"
+    )
 
 
 class Page:
@@ -103,7 +116,12 @@ class Page:
 
         Those of a stopped process are not counted, and take effect when it continues.
         """
-        return int(self._library.page_wake(self._open(), self._gate.handle, _ROLES[role]))
+        refusal = (ctypes.c_int * 2)()
+        woken: int = self._library.page_wake(self._open(), self._gate.handle, _ROLES[role], refusal)
+        pid, error = refusal
+        if error:
+            raise RigFailure(f"the virtual clock cannot wake process {pid}: {why_refused(error)}")
+        return woken
 
     @contextlib.contextmanager
     def flowing(self) -> Iterator[None]:

@@ -48,7 +48,8 @@ static void *run(void *data) {
         if (flow->depth && waits_for_time(flow)) {
             flow->cpu = -1;
             page_advance(flow->page, SPEED * TICK);
-            page_wake(flow->page, flow->gate, SERVER);
+            // This thread has nobody to tell. The harness's next wake meets the same refusal.
+            page_wake(flow->page, flow->gate, SERVER, &(struct refusal){0});
         }
         closing = flow->closing;
         pthread_mutex_unlock(&flow->mutex);

@@ -114,33 +114,40 @@ EXPORT nanos page_next_due(struct page *page, struct gate *gate, enum role role)
     return next;
 }
 
-static bool send_alarm(const struct thread *thread, struct deadline deadline, nanos now) {
+// These two return zero or an error number. ESRCH says that nobody waits for that deadline now.
+static int send_alarm(const struct thread *thread, struct deadline deadline, nanos now) {
     nanos next = next_expiry(deadline.due, deadline.slot->interval, now);
-    return atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, next) &&
-           kill(thread->pid, SIGALRM) == 0;
+    if (!atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, next)) return ESRCH;
+    if (kill(thread->pid, SIGALRM) == 0) return 0;
+    atomic_compare_exchange_strong(&deadline.slot->due, &next, deadline.due);
+    return errno;
 }
 
-static bool send_poke(const struct thread *thread, struct deadline deadline) {
+static int send_poke(const struct thread *thread, struct deadline deadline) {
     // From here the thread will not leave its wait without the poke.
-    if (!atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, POKED)) return false;
-    if (deadline.slot->owner == deadline.owner.word &&
-        syscall(SYS_tgkill, thread->pid, thread->tid, POKE) == 0)
-        return true;
+    if (!atomic_compare_exchange_strong(&deadline.slot->due, &deadline.due, POKED)) return ESRCH;
+    int error = ESRCH;
+    if (deadline.slot->owner == deadline.owner.word) {
+        if (syscall(SYS_tgkill, thread->pid, thread->tid, POKE) == 0) return 0;
+        error = errno;
+    }
     nanos poked = POKED;
     atomic_compare_exchange_strong(&deadline.slot->due, &poked, deadline.due);
-    return false;
+    return error;
 }
 
 // Tells whether this woke anybody. A stopped process gets its signal when it continues.
-static bool deliver(struct gate *gate, struct deadline deadline, nanos now) {
+static bool deliver(struct gate *gate, struct deadline deadline, nanos now,
+                    struct refusal *refusal) {
     char state = state_of(gate, deadline.owner);
     struct thread *thread = find(gate, deadline.owner);
     if (state == GONE || !thread) return false;
     thread->heat++;
     gate->suspect = thread->tid;
-    bool sent =
+    int error =
         is_alarm(deadline.owner) ? send_alarm(thread, deadline, now) : send_poke(thread, deadline);
-    return sent && !is_stopped(state);
+    if (error && error != ESRCH) *refusal = (struct refusal){thread->pid, error};
+    return !error && !is_stopped(state);
 }
 
 // One step can pass both an alarm and a wait of one process. The earlier must take effect first:
@@ -159,7 +166,8 @@ static void give_turn(struct gate *gate, union owner owner) {
     pthread_mutex_lock(&gate->mutex);
 }
 
-EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
+EXPORT int page_wake(struct page *page, struct gate *gate, enum role role,
+                     struct refusal *refusal) {
     int used = slots_used(page), woken = 0;
     struct deadline deadlines[used];
     nanos now = page->elapsed;
@@ -173,7 +181,7 @@ EXPORT int page_wake(struct page *page, struct gate *gate, enum role role) {
         union owner process = deadlines[i].owner;
         process.tid = 0;
         if (must_take_turns(deadlines, i)) give_turn(gate, process);
-        woken += deliver(gate, deadlines[i], now);
+        woken += deliver(gate, deadlines[i], now, refusal);
     }
     pthread_mutex_unlock(&gate->mutex);
     return woken;

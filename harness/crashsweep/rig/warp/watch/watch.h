@@ -88,4 +88,9 @@ EXPORT nanos gate_cpu(struct gate *gate);
 // wake.c
 
 EXPORT void page_advance(struct page *page, nanos delay);
-EXPORT int page_wake(struct page *page, struct gate *gate, enum role role);
+// A signal that the kernel would not send to a living process. Its deadline stays due.
+struct refusal {
+    int pid, error;
+};
+// Returns how many were woken. `refusal` is written only if there is one.
+EXPORT int page_wake(struct page *page, struct gate *gate, enum role role, struct refusal *refusal);
