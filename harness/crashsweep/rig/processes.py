@@ -98,6 +98,9 @@ class Process:
     def pids(self) -> list[int]:
         """The whole tree: a job's process may leave its group, its session and its parent."""
         roots = [self._main.pid] if self.status is None else []
+        if not self.ended:
+            # Once the group is empty, its number may come to be a stranger's.
+            roots += system.unadopted(self._main.pid)
         strays = [pid for pid in system.children(os.getpid()) if self._owns(pid)]
         return [pid for pid in system.family(roots + strays) if system.living(pid)]
 

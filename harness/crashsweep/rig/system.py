@@ -1,4 +1,4 @@
-"""The seam for what only Linux has. Elsewhere `ps` stands in, and orphans can be missed."""
+"""The seam for what only Linux has. Elsewhere `pgrep` stands in, and orphans can be missed."""
 
 import ctypes
 import os
@@ -26,8 +26,7 @@ def acknowledge_now(sock: socket.socket) -> None:
 
 def children(pid: int) -> list[int]:
     if not LINUX:
-        listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
-        return [int(word) for word in listed.stdout.split()]
+        return _pgrep("-P", pid)
     found: list[int] = []
     with suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
@@ -36,9 +35,19 @@ def children(pid: int) -> list[int]:
     return found
 
 
+def unadopted(leader: int) -> list[int]:
+    """Where no orphan can be adopted, its process group is all that still ties it to a tree."""
+    return [] if LINUX else _pgrep("-g", leader)
+
+
+def _pgrep(flag: str, pid: int) -> list[int]:
+    listed = subprocess.run(["pgrep", flag, str(pid)], capture_output=True, check=False)
+    return [int(word) for word in listed.stdout.split()]
+
+
 def family(pids: list[int]) -> list[int]:
     """Those processes and all their descendants."""
-    found = list(pids)
+    found = list(dict.fromkeys(pids))
     for pid in found:
         found += [child for child in children(pid) if child not in found]
     return found
