@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -10,6 +11,8 @@ from crashsweep.cli.arguments import parser
 from crashsweep.model.errors import CrashsweepError
 
 INTERRUPTED = 3
+# Seconds that an interrupted run has to report and clean up, before a signal can cut that short.
+GRACE = 10.0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,10 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.platform == "win32":
         print("crashsweep needs signals and Unix processes. On Windows, use WSL.", file=sys.stderr)
         return 3
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a sweep outlives its terminal.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    _interrupt_on_signals()
     module, _, function = arguments.command.partition(":")
     try:
         status: int = getattr(import_module(f"crashsweep.cli.{module}"), function)(arguments)
@@ -38,3 +38,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has gone, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return INTERRUPTED
+
+
+def _interrupt_on_signals() -> None:
+    """Signals often come in pairs: `timeout` signals the command, and then its group.
+
+    A second KeyboardInterrupt would land in the `finally` clauses that the first is running, and
+    those of `threading` then release a lock that they have not taken back.
+    """
+    deaf_until = 0.0
+
+    def interrupt(_number: int, _frame: object) -> None:
+        nonlocal deaf_until
+        if (now := time.monotonic()) >= deaf_until:
+            deaf_until = now + GRACE
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a sweep outlives its terminal.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
