@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from crashsweep.analysis.judge import Check
 from crashsweep.cli import output
 from crashsweep.cli.arguments import options_of
+from crashsweep.cli.checks import BrokenCheck, load_checks
 from crashsweep.engine.session import Session, chosen_cases
 from crashsweep.engine.sweep import Sweep
 from crashsweep.engine.verdicts import Verdicts
@@ -27,16 +29,17 @@ def run(arguments: Namespace) -> int:
     output.check_writable(arguments)
     for target in targets:
         chosen_cases(target, options)
+    checks = {target.path: load_checks(target.path, output.say) for target in targets}
     reports: list[Report] = []
     for target in targets:
-        reports.append(sweep_of(target, options))
+        reports.append(sweep_of(target, options, checks[target.path]))
         stopped = any(problem.message.startswith(INTERRUPTED) for problem in reports[-1].problems)
         if stopped or (options.exitfirst and reports[-1].verdict == "fail"):
             break
     return _conclude(combine(reports), arguments)
 
 
-def sweep_of(target: Target, options: Options) -> Report:
+def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> Report:
     with Session(target, options, output.say) as session:
         try:
             session.record()
@@ -44,12 +47,12 @@ def sweep_of(target: Target, options: Options) -> Report:
             return _unswept(session, str(error))
         except KeyboardInterrupt:
             return _unswept(session, f"{INTERRUPTED} before the first trial")
-        sweep = Sweep(session)
+        sweep = Sweep(session, checks)
         try:
             sweep.run(sweep.share(), output.progress)
         except KeyboardInterrupt:
             return sweep.report(INTERRUPTED)
-        except CannotRun as error:
+        except (CannotRun, BrokenCheck) as error:
             return sweep.report(str(error))
         return sweep.report()
 
@@ -72,11 +75,15 @@ def replay(arguments: Namespace) -> int:
     case, faults, probe = parse_id(arguments.id, [case.name for case in target.cases])
     options = replace(options_of(arguments), lanes=1, cases=(case,))
     output.check_writable(arguments)
+    checks = load_checks(target.path, output.say)
     with Session(target, options, output.say) as session:
         if session.record().problems.get(case):
             return _conclude(session.report(), arguments)
-        verdicts = Verdicts(session)
-        done = verdicts.perform(verdicts.plan(case, faults, probe=probe))
+        verdicts = Verdicts(session, checks)
+        try:
+            done = verdicts.perform(verdicts.plan(case, faults, probe=probe))
+        except BrokenCheck as error:
+            raise CannotRun(str(error)) from None
         result = replace(session.report(), trials=tuple(each.result for each in done))
     output.write_reports(result, arguments)
     output.show("\n\n".join(terminal.render_trial(t, color=output.color()) for t in result.trials))
@@ -91,18 +98,22 @@ def explore(arguments: Namespace) -> int:
         raise UsageError("--max-faults must be 1 or more")
     budget = length("--budget", arguments.budget) or Search.budget
     output.check_writable(arguments)
+    search = Search(budget, arguments.seed, arguments.max_faults)
+    checks = load_checks(target.path, output.say)
 
     def tell(trial: TrialResult) -> None:
         output.say(f"{summary.outcome(trial):<12} {trial.id}")
 
     with Session(target, options, output.say) as session:
         session.record()
-        explorer = Explorer(session, Search(budget, arguments.seed, arguments.max_faults), (), tell)
+        explorer = Explorer(session, search, checks, tell)
         try:
             explorer.run()
             result = explorer.report()
         except KeyboardInterrupt:
             result = explorer.report(INTERRUPTED)
+        except BrokenCheck as error:
+            result = explorer.report(str(error))
     return _conclude(result, arguments)
 
 
