@@ -84,12 +84,30 @@ def test_under_strict_a_warning_fails_and_exitfirst_stops_at_that_trial(project)
     project.target(key=True, faults=["disconnect", "kill"])
     project.ini("crashsweep_strict = true")
 
-    result = project.run("-x", AT_THE_CHARGE)
+    result = project.run("-xv", AT_THE_CHARGE)
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["FAILED worker-exit: *", "  replay  *--strict", "FAIL 1 failed"])
+    result.stdout.fnmatch_lines(
+        [
+            "*SUBFAILED[[]disconnect *",
+            "FAILED worker-exit: *",
+            "  replay  *--strict",
+            "FAIL 1 failed",
+        ]
+    )
 
 
-def test_an_accepted_failure_is_an_xfail_and_junit_has_one_case_for_each_item(project):
+def test_maxfail_counts_items_and_not_their_trials(project):
+    project.target()
+    project.pytester.makepyfile("def test_a(): assert 0\ndef test_b(): pass")
+
+    result = project.run("--maxfail=2")
+    result.stdout.fnmatch_lines(
+        ["  window  from *", "*stopping after 2 failures*", "*2 failed, *2 subtests failed*"]
+    )
+    result.assert_outcomes(failed=2)
+
+
+def test_an_accepted_failure_is_an_xfail_and_junit_has_a_case_for_each_item_and_trial(project):
     project.target(ACCEPT, faults=["kill", "disconnect"])
 
     result = project.run(AT_THE_CHARGE, "-rx", "--junitxml=junit.xml")
@@ -98,10 +116,15 @@ def test_an_accepted_failure_is_an_xfail_and_junit_has_one_case_for_each_item(pr
     suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
     assert [(case.get("name"), [child.tag for child in case]) for case in suite] == [
         ("kill", ["skipped"]),
+        ("kill[kill before provider POST /charges]", []),
+        ("kill[kill after provider POST /charges]", ["skipped"]),
         ("disconnect", ["failure"]),
+        ("disconnect[disconnect before provider POST /charges]", []),
+        ("disconnect[disconnect after provider POST /charges]", ["failure"]),
         ("accepts", []),
     ]
-    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    counts = [suite.get(name) for name in ("tests", "failures", "errors", "skipped")]
+    assert counts == ["7", "2", "0", "2"]
     assert "crashsweep replay 'disconnect after provider" in suite.find("*/failure").text
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from crashsweep.model.result import Report, TrialResult
 from crashsweep.plugin import NOTES
+from crashsweep.plugin.tally import Tally
 from crashsweep.report import summary, terminal
 from crashsweep.report.text import visible, visible_lines
 from crashsweep.report.windows import status_of
@@ -23,10 +24,11 @@ class PointReporter:
     def __init__(self, item: pytest.Item, subtests: pytest.Subtests) -> None:
         self._subtests = subtests
         self._reported: set[str] = set()
-        # A failed subtest counts towards --maxfail, which ends the item before it has told its
-        # story. JUnit has no subtests: pytest piles their failures and skips into one test case.
+        # Under xdist it is the controller that counts, and `Tally` is not installed there.
         option = item.config.getoption
-        self._wanted = not (option("maxfail") or option("xmlpath", None))
+        counted = option("maxfail") or option("xmlpath", None)
+        self._wanted = not (counted and hasattr(item.config, "workerinput"))
+        Tally.install(item.config)
 
     def report(self, trial: TrialResult) -> None:
         if not self._wanted or trial.id in self._reported:
