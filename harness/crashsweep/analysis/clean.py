@@ -1,29 +1,28 @@
 """Whether the clean run is fit to be a baseline, and what a pass against it rests on."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from crashsweep.analysis.duplicates import times
+from crashsweep.analysis.effects import DUPLICATE, repeats_in_clean, times
 from crashsweep.analysis.jobs import call_shape
 from crashsweep.analysis.judge import violations
 from crashsweep.analysis.liveness import probe_ran
-from crashsweep.analysis.outcome import Outcome, Standard, outcomes, spell_rows
+from crashsweep.analysis.outcome import NOBODY, Standard, spell_rows
+from crashsweep.analysis.points import left_out
 from crashsweep.analysis.standing import traceable
+from crashsweep.analysis.stored import compared
 from crashsweep.model.baseline import Recording
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import History, Operation
+from crashsweep.model.history import History
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.model.target import Expect, Rows, Target, fill
 
 MAX_POINTS = 2000
 Flaw = tuple[Literal["fail", "inconclusive"], str]
 
-_WRITTEN = re.compile(
-    r"(?i)\b(?:INSERT\s+INTO|MERGE\s+INTO|DELETE\s+FROM|(?<!FOR )(?<!DO )(?<!KEY )UPDATE)"
-    r"\s+(?:ONLY\s+)?([\w.\"]+)"
-)
+_LISTED = 8
 
 
 def flaws(
@@ -31,11 +30,12 @@ def flaws(
 ) -> Iterator[Flaw]:
     """The first one is the cause: later ones may only follow from it."""
     baseline = standard.baseline
-    if not any(point.role != ENQUEUE for point in baseline.points):
+    if not any(point.role != ENQUEUE and not point.idle for point in baseline.points):
         yield "inconclusive", (
             f"the worker did nothing with the job in {spell(baseline.clean.horizon)}. Check that "
             "`enqueue` and `worker` use the same queue"
         )  # fmt: skip
+    yield from _repeats(expect, standard)
     yield from _unmet(expect, standard)
     for finding in violations(baseline.clean):
         yield "fail", f"with no fault at all, {finding.message}"
@@ -45,7 +45,7 @@ def flaws(
                 f"nothing was sent to {service.name}. Take it out of `services`, or give the "
                 "worker its address through [env]"
             )  # fmt: skip
-    before = outcomes(baseline.clean, baseline.background, "enqueued")
+    before = standard.outcomes(baseline.clean, "enqueued")
     if not any(
         clean.effects or clean.refused or clean.escalated or clean.state != start.state
         for clean, start in zip(standard.clean, before, strict=True)
@@ -61,11 +61,32 @@ def flaws(
         yield "inconclusive", f"the job has {count:,} points; the limit is {MAX_POINTS:,}"
 
 
+def _repeats(expect: Expect, standard: Standard) -> Iterator[Flaw]:
+    runs = standard.clean, standard.outcomes(standard.baseline.repeats[0])
+    for outcomes, others in (runs, runs[::-1]):
+        for outcome, other in zip(outcomes, others, strict=True):
+            # Calls that name no job may come once from each.
+            allowed = len(outcomes) - 1 if outcome.job is NOBODY else 1
+            for calls in repeats_in_clean(outcome, other, standard):
+                route, count = calls[0].route, len(calls)
+                if count > allowed and expect.effects.get(route, 0) < 2:
+                    yield "fail", (
+                        f"{DUPLICATE}: with no fault at all, {route} took effect {times(count)} "
+                        f"with the same request, at {spell(calls[0].at)} and {spell(calls[1].at)}. "
+                        "Renew the job's claim while it runs, and send a key. If the repeat is "
+                        f'meant, put effects = {{ "{route}" = {outcome.counts[route]} }} under '
+                        "[expect]"
+                    )  # fmt: skip
+
+
 def _unmet(expect: Expect, standard: Standard) -> Iterator[Flaw]:
     *jobs, unowned = standard.clean
     for route, wanted in expect.effects.items():
         for clean in jobs:
-            if (made := clean.counts[route] + unowned.counts[route] / len(jobs)) != wanted:
+            own, shared = (Counter(call.route for call in o.effects) for o in (clean, unowned))
+            together = clean.counts[route] + unowned.counts[route] / len(jobs)
+            made = own[route] + shared[route] / len(jobs)
+            if made != wanted and (together != wanted or standard.route(route).same_as):
                 yield "fail", f"the clean run has {made:g} x {route}, but `expect` says {wanted}"
     for name, rows in expect.state.items():
         for clean in jobs:
@@ -80,7 +101,7 @@ def _filled(rows: Rows, names: Mapping[str, str]) -> Rows:
 
 def _differences(standard: Standard, again: History) -> Iterator[Flaw]:
     start = "the clean run does not repeat:"
-    repeat = outcomes(again, standard.baseline.background)
+    repeat = standard.outcomes(again)
     for one, other in zip(standard.clean, repeat, strict=True):
         for route in one.counts | other.counts:
             if (first := one.counts[route]) != (second := other.counts[route]):
@@ -102,7 +123,7 @@ def _second_job(standard: Standard, again: History) -> Iterator[Flaw]:
     calls = [call for call in later if call_shape(call) not in baseline.background.calls]
     used = {call.key for call in again.effects() if call.key}
     for route in standard.clean[0].counts | standard.clean[-1].counts:
-        attempts = [call for call in calls if call.route == route]
+        attempts = [call for call in calls if standard.clean[0].route_of(call) == route]
         if any(call.outcome == "effect" for call in attempts):
             continue
         if reused := next((call for call in attempts if call.key in used), None):
@@ -121,14 +142,10 @@ def _second_job(standard: Standard, again: History) -> Iterator[Flaw]:
 
 def notes(target: Target, standard: Standard) -> Iterator[str]:
     clean = standard.baseline.clean
+    if places := compared(standard):
+        yield f"compared with the clean run, for a warning: {_listed(places)}"
     if not target.state:
-        tables = dict.fromkeys(
-            table.replace('"', "")
-            for op in clean.each(Operation)
-            if op.service == "postgres" and op.role != ENQUEUE
-            for table in _WRITTEN.findall(op.text)
-        )
-        yield "state not checked" + (f"; the job wrote {', '.join(tables)}" if tables else "")
+        yield "state not checked" + (", beyond that" if places else "")
     for route, call in {call.route: call for call in clean.effects() if call.assumed}.items():
         if standard.route(route).idempotency == "natural":
             yield f"{route} is not declared, so it is assumed to be naturally idempotent"
@@ -138,10 +155,23 @@ def notes(target: Target, standard: Standard) -> Iterator[str]:
         yield "some effects do not say which job made them, so those are counted together"
     if not traceable(standard.baseline):
         yield "the job's id is not visible in the stores, so a lost job looks like a waiting one"
-    yield from _repeats(standard.clean[0], standard)
+    if names := list(dict.fromkeys(left_out(standard.baseline))):
+        yield f"no fault lands on what came in one clean run only, or long after: {_listed(names)}"
 
 
-def _repeats(clean: Outcome, standard: Standard) -> Iterator[str]:
-    for (route, _), calls in standard.identities(clean, clean).items():
-        if len(calls) > 1 and all(call.fields == calls[0].fields for call in calls):
-            yield f"the clean run itself sends the same {route} {times(len(calls))}"
+def uncalled(target: Target, standard: Standard) -> Iterator[str]:
+    """Notes on the declared routes that no case has called, and that stand in for no other."""
+    runs = [run for case in standard.cases for run in (case.clean, *case.repeats)]
+    called = {call.route for run in runs for call in run.each(Call)}
+    spare = {name for route in standard.routes.values() for name in (route.undone_by, route.lookup)}
+    for route in list(standard.routes.values())[: len(target.routes)]:
+        if route.name not in called | spare and not route.same_as:
+            yield (
+                f"{route.name} is declared, but no clean run called it, so no fault was tried "
+                "there. If the job should call it, the worker's log may say why it did not"
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if names[_LISTED:] else ""
+    return ", ".join(names[:_LISTED]) + more

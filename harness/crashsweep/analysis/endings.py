@@ -1,21 +1,22 @@
 """How a job ended: in one of the right endings, or with `lost-effect` or `inconsistent-state`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
-from crashsweep.analysis.outcome import NOBODY, Outcome, Standard, outcomes
+from crashsweep.analysis.items import Pattern, Tally
+from crashsweep.analysis.likeness import Translation
+from crashsweep.analysis.outcome import NOBODY, Outcome, Standard
 from crashsweep.analysis.standing import traceable
 from crashsweep.analysis.undoing import Pairs, pair
-from crashsweep.model.baseline import Background
 from crashsweep.model.durations import spell
 from crashsweep.model.history import Fired, History
+from crashsweep.model.names import EVERY_ATTEMPT
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.model.result import Ending, Finding
 
 LOST, INCONSISTENT = "lost-effect", "inconsistent-state"
-EVERY_ATTEMPT = ("always-500", "always-kill")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Review:
     standard: Standard
     index: int
     seen: Outcome
+    translation: Translation
 
     @property
     def clean(self) -> Outcome:
@@ -41,13 +43,43 @@ class Review:
         return pair(self.seen, self.standard)
 
     @cached_property
+    def every_case(self) -> list[Outcome]:
+        return [case.clean[self.index] for case in self.standard.of_cases]
+
+    @property
+    def patterns(self) -> Mapping[str, Pattern]:
+        return self.standard.patterns[self.index]
+
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        """For each route on which the clean run has an effect."""
+        return {
+            name: pattern.tally(self.seen.sent(name), self.translation)
+            for name, pattern in self.patterns.items()
+        }
+
+    @cached_property
     def missing(self) -> list[str]:
         """The routes on which the clean run did something that this job did not."""
-        wanted = self.standard.identities(self.clean, self.clean)
-        made = self.standard.identities(self.seen, self.clean)
-        short = [item[0] for item, calls in wanted.items() if len(made.get(item, ())) < len(calls)]
-        owed = [name for name in short if self.standard.route(name).delivery != "at-most-once"]
-        return list(dict.fromkeys(owed))
+        short = [name for name, tally in self.tallies.items() if tally.missing]
+        return [name for name in short if self.standard.route(name).delivery != "at-most-once"]
+
+    @property
+    def on_the_usual_path(self) -> bool:
+        """Nothing was refused, undone or escalated that is not so in the clean run."""
+        seen, clean = self.seen, self.clean
+        undone_besides = self.standard.undoing.intersection(seen.counts) - set(clean.counts)
+        same = (seen.refused, seen.escalated) == (clean.refused, clean.escalated)
+        return same and seen.state == clean.state and not undone_besides
+
+    def as_another_case(self, route: str) -> bool:
+        """A job that takes another case's path may send what that case sends."""
+        return not self.on_the_usual_path and any(
+            not pattern.tally(self.seen.sent(route), translation).wrong
+            for case in self.standard.of_cases[1:]
+            if (pattern := case.patterns[self.index].get(route))
+            for translation in [Translation(case.baseline.clean, self.history)]
+        )
 
     def ending(self) -> Ending | Finding:
         seen, clean = self.seen, self.clean
@@ -59,6 +91,9 @@ class Review:
             return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
         if not self.pairs.standing and any(map(self._undone_like, self._undone_cases())):
             return "undone"
+        no_stores = self.standard.queries is None
+        if no_stores and self.pairs.undone and not self.pairs.standing and self.missing:
+            return "undone"
         if seen.refused - clean.refused:
             return self._after_refusal()
         if self._gave_up():
@@ -68,13 +103,14 @@ class Review:
     def misplaced_compensations(self) -> Iterator[Finding]:
         """These are wrong however the job ends, unless a clean run does the same."""
         usual = {call.route for call in pair(self.clean, self.standard).orphans}
+        undoing = {self.standard.undone_by(call.route) for call in self.seen.effects}
         for undo in (call for call in self.pairs.orphans if call.route not in usual):
-            if any(self.standard.route(c.route).undone_by == undo.route for c in self.seen.effects):
+            if self.seen.route_of(undo) in undoing:
                 message = f"{undo.route} came before the effect that it undoes"
             else:
                 message = f"{undo.route} took effect with nothing to undo"
             yield Finding(INCONSISTENT, message, "compensate only a step that is known to be done")
-        orders = [self._undo_order(case) for case in self._every_case()]
+        orders = [self._undo_order(case) for case in self.every_case]
         right = {two for order in orders for two in combinations(order, 2)}
         for first, second in combinations(self._undo_order(self.seen), 2):
             if (second, first) in right and (first, second) not in right:
@@ -86,14 +122,11 @@ class Review:
         undone_besides = self.standard.undoing.intersection(self.seen.counts) - set(clean.counts)
         return self.seen.state == clean.state and not self.must_escalate and not undone_besides
 
-    def _every_case(self) -> list[Outcome]:
-        return [outcomes(c.clean, c.background)[self.index] for c in self.standard.cases]
-
     def _undo_order(self, outcome: Outcome) -> list[str]:
         return [route for route in outcome.counts if route in self.standard.undoing]
 
     def _undone_cases(self) -> Iterator[Outcome]:
-        for case in self._every_case():
+        for case in self.every_case:
             pairs = pair(case, self.standard)
             if case.state and not case.escalated and not pairs.standing and pairs.undone:
                 yield case
@@ -103,7 +136,7 @@ class Review:
         lasting = {
             name
             for name in self.seen.counts
-            if name not in self.standard.undoing and not self.standard.route(name).undone_by
+            if name not in self.standard.undoing and not self.standard.undone_by(name)
         }
         return self.seen.state == case.state and lasting <= set(case.counts)
 
@@ -111,7 +144,7 @@ class Review:
         refused = min(self.seen.refused - self.clean.refused)
         if self.pairs.standing:
             return self._not_undone(f"{refused} was refused")
-        before = outcomes(self.standard.baseline.clean, self._background, "enqueued")[self.index]
+        before = self._at(self.standard.baseline.clean, "enqueued")
         succeeded = not self.clean.refused and self.seen.state == self.clean.state != before.state
         if refused in self.missing and succeeded:
             message = f"{refused} was refused, yet the state is that of a job that succeeded"
@@ -120,7 +153,7 @@ class Review:
 
     def _not_undone(self, why: str) -> Finding:
         route = self.pairs.standing[0].route
-        message = f"{why}, but {route} was not undone by {self.standard.route(route).undone_by}"
+        message = f"{why}, but {route} was not undone by {self.standard.undone_by(route)}"
         fix = "record that compensation has begun, and resume it until it is done or escalated"
         return Finding(INCONSISTENT, message, fix)
 
@@ -137,7 +170,7 @@ class Review:
         if self.pairs.standing and (self.pairs.undone or cancelled or (self.missing and not owed)):
             why = f"{min(seen.refused)} was refused" if seen.refused else "the job was given up"
             return self._not_undone(why)
-        if self.pairs.undone and not seen.state:
+        if self.pairs.undone and not seen.state and self.standard.queries is not None:
             message = "the job was undone, and without [state] nothing shows that this is right"
             return Finding(INCONSISTENT, message, "add [state], and a [case] that compensates")
         if owed and not self.pairs.undone:
@@ -151,6 +184,9 @@ class Review:
         if self.must_escalate:
             message = "a clean run escalates this job, and this run did not"
             return Finding(INCONSISTENT, message, "escalate in the write that ends the job")
+        if self.standard.queries is None:
+            message = "the job completed, yet one of its effects was undone"
+            return Finding(INCONSISTENT, message, "treat a lost reply as unknown, not as a failure")
         message = "the job was undone, yet its state is that of a job that was not"
         return Finding(INCONSISTENT, message, "fence out a worker that has lost its claim")
 
@@ -169,7 +205,7 @@ class Review:
 
     def _lost(self, what: str) -> Finding:
         left = {place.partition(" ")[0] for place in self.seen.places}
-        before = outcomes(self.standard.baseline.clean, self._background, "enqueued")[self.index]
+        before = self._at(self.standard.baseline.clean, "enqueued")
         emptied = {place.partition(" ")[0] for place in before.places} - left
         if emptied and traceable(self.standard.baseline):
             store = f" ({min(emptied)})" if left else ""
@@ -177,7 +213,8 @@ class Review:
             return Finding(LOST, f"{what}: the job is gone from the store{store}", fix)
         waited = f"after {spell(self.history.horizon)} and {self.history.polls:,} polls"
         if not left:
-            return Finding(LOST, f"{what} {waited}", "make a job that did not finish run again")
+            message = what if self.standard.queries is None else f"{what} {waited}"
+            return Finding(LOST, message, "make a job that did not finish run again")
         places = ", ".join(self.seen.places[:3])
         fix = f"nothing runs a job that is left in {places}: retry failures, and expire claims"
         return Finding(LOST, f"{what}: the job is still there {waited}", fix)
@@ -190,7 +227,7 @@ class Review:
 
     def _never_ran(self) -> Ending | Finding:
         """A faulted `enqueue` must leave all or nothing."""
-        empty = outcomes(self.history, self._background, "empty")[self.index]
+        empty = self._at(self.history, "empty")
         changed = [name for name, rows in empty.state.items() if self.seen.state.get(name) != rows]
         if left := [*self.seen.places, *(f"state.{name}" for name in changed)]:
             fix = (
@@ -203,6 +240,5 @@ class Review:
             return Finding(LOST, message, "let the caller see that enqueueing failed")
         return "not-enqueued"
 
-    @property
-    def _background(self) -> Background:
-        return self.standard.baseline.background
+    def _at(self, history: History, moment: str) -> Outcome:
+        return self.standard.outcomes(history, moment)[self.index]

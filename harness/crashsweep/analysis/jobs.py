@@ -1,7 +1,7 @@
 """Which job a piece of traffic belongs to."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from crashsweep.analysis.masks import TOKEN, mask
@@ -9,18 +9,14 @@ from crashsweep.analysis.shapes import SCRIPTS, shape_of
 from crashsweep.model.baseline import Background
 from crashsweep.model.exchange import Call, Reply, Request
 from crashsweep.model.history import History, Job
-
-# Shorter text turns up by chance, so it counts only as a whole argument.
-LONG_ID = 8
-MAX_IDS = 64
-# A number that an idle worker sends this often at one position is its own id, or a setting.
-HABITUAL = 3
+from crashsweep.model.packing import unpacked
+from crashsweep.model.thresholds import HABITUAL, LONG_ID, MAX_IDS, MAX_RETURNED
 
 
 def texts(request: Request) -> Iterator[str]:
     for command in request.commands:
-        yield command.text
-        yield from command.args[command.text in SCRIPTS :]
+        yield unpacked(command.text) if "'" in command.text else command.text
+        yield from map(unpacked, command.args[command.text in SCRIPTS :])
 
 
 def small_numbers(request: Request) -> Iterator[tuple[int, str]]:
@@ -32,11 +28,18 @@ def small_numbers(request: Request) -> Iterator[tuple[int, str]]:
                     yield position, item
 
 
+def tokens(request: Request, reply: Reply) -> list[str]:
+    """What looks like an id. Only a comparison of runs can say that it is one."""
+    return TOKEN.findall("\n".join([*texts(request), *map(unpacked, reply.values)]))
+
+
 def learn(job: Job, service: str, request: Request, reply: Reply, taken: set[str]) -> Job:
     """Add the ids that one of the enqueuer's operations shows, except those in `taken`."""
-    found = TOKEN.findall("\n".join([*texts(request), *reply.values]))
+    found = tokens(request, reply)
     # A number is the job's only if a write gave it: reads return versions and settings too.
-    given = () if shape_of(service, request).reads or len(reply.values) > 32 else reply.values
+    given = (
+        () if shape_of(service, request).reads or len(reply.values) > MAX_RETURNED else reply.values
+    )
     numbers = [value.strip("{}") for value in given if value.strip("{}").isdecimal()]
     return with_ids(job, [token for token in found if token not in taken], numbers)
 
@@ -49,10 +52,11 @@ def with_ids(job: Job, ids: Iterable[str], numbers: Iterable[str] = ()) -> Job:
     )
 
 
-def with_names(job: Job, printed: dict[str, str]) -> Job:
-    """Add what `enqueue` printed."""
-    long = [value for value in printed.values() if len(value) >= LONG_ID]
-    short = [value for value in printed.values() if value.isdecimal() and value not in long]
+def with_names(job: Job, printed: dict[str, str], taken: Container[str]) -> Job:
+    """Add what `enqueue` printed. A value in `taken` is a name, and no id."""
+    values = [value for value in printed.values() if value not in taken]
+    long = [value for value in values if len(value) >= LONG_ID]
+    short = [value for value in values if value.isdecimal() and value not in long]
     return with_ids(replace(job, names={**printed, **job.names}), long, short)
 
 
@@ -100,7 +104,7 @@ def words_of(call: Call) -> set[str]:
 
 
 def _owners(jobs: Sequence[Job], call: Call, references: dict[str, int]) -> tuple[int, ...]:
-    text = "\n".join([call.path, *call.fields.values(), call.key or ""])
+    text = "\n".join([call.path, *map(unpacked, call.fields.values()), call.key or ""])
     if owners := mentioned(jobs, text):
         return owners
     if known := {references[word] for word in words_of(call) if word in references}:

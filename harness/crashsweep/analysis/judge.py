@@ -1,15 +1,17 @@
 """From a trial's history to its findings: every check, as a pure function."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from crashsweep.analysis import liveness, retries
-from crashsweep.analysis.duplicates import duplicates
+from crashsweep.analysis import effects, liveness, retries
 from crashsweep.analysis.endings import INCONSISTENT, Review
-from crashsweep.analysis.outcome import NOBODY, Standard, outcomes, spell_rows
+from crashsweep.analysis.likeness import Translation
+from crashsweep.analysis.outcome import NOBODY, Standard, spell_rows
+from crashsweep.analysis.stored import state_differs
 from crashsweep.model.durations import spell
-from crashsweep.model.history import History
+from crashsweep.model.history import Fired, History
 from crashsweep.model.result import Ending, Finding
 
 # A user's check returns or yields a message for each thing that is wrong, or asserts.
@@ -24,6 +26,12 @@ _OF_THE_WORKER = (
     retries.retry_storm,
     retries.retried_permanent,
 )
+_OF_A_JOB = (
+    effects.duplicates,
+    effects.wrong_effects,
+    effects.unexpected_effects,
+    Review.misplaced_compensations,
+)
 
 
 @dataclass(frozen=True)
@@ -32,31 +40,38 @@ class Judgement:
     endings: tuple[Ending, ...] = ()
     # Why the lack of a finding would not be a pass.
     doubt: str | None = None
+    # What a pass would rest on.
+    notes: tuple[str, ...] = ()
 
 
 def judge(history: History, standard: Standard, checks: Sequence[Check] = ()) -> Judgement:
-    baseline = standard.baseline
     if history.unfired:
         return Judgement(doubt=NEVER_FIRED)
+    doubt = next(_doubts(history), None)
     if history.observed("final") is None:
-        return Judgement(tuple(liveness.stalled_worker(history, baseline)))
+        return Judgement(tuple(liveness.stalled_worker(history, standard)), doubt=doubt)
 
-    certain = [finding for check in _OF_THE_WORKER for finding in check(history, baseline)]
+    certain = [finding for check in _OF_THE_WORKER for finding in check(history, standard)]
     # These say that something has not happened yet, which a longer wait could change.
-    unbounded = list(retries.unbounded_retry(history, baseline))
+    unbounded = list(retries.unbounded_retry(history, standard))
     so_far = [*unbounded, *violations(history)]
     endings: list[Ending] = []
-    in_store = False
-    for index, seen in enumerate(outcomes(history, baseline.background)):
-        review = Review(history, standard, index, seen)
-        wrong = [*duplicates(seen, review.clean, standard), *review.misplaced_compensations()]
+    in_store, usual = False, not any(f.fault == "duplicate" for f in history.each(Fired))
+    for review in (reviews := _reviews(history, standard)):
+        seen = review.seen
+        wrong = [finding for check in _OF_A_JOB for finding in check(review)]
         certain += wrong
         if not isinstance(ending := review.ending(), Finding):
             endings += [] if wrong or seen.job is NOBODY else [ending]
         elif not unbounded and not (seen.job is NOBODY and "not-enqueued" in endings):
             so_far.append(ending)
             in_store |= bool(seen.places)
+        finished = not isinstance(ending, Finding) and ending not in ("not-enqueued", "gave-up")
+        as_far = seen.counts.keys() == review.clean.counts.keys()
+        usual &= finished and as_far and review.on_the_usual_path
+    so_far += state_differs(history.before_probe(), standard) if usual else ()
     certain += [finding for check in checks for finding in _own(check, history)]
+    notes = tuple(dict.fromkeys(note for review in reviews for note in _repeated_reads(review)))
 
     waiting = history.unsettled or in_store or bool(unbounded)
     if waiting and not standard.horizon_trusted and not retries.exhausted(history):
@@ -64,8 +79,39 @@ def judge(history: History, standard: Standard, checks: Sequence[Check] = ()) ->
             f"the job was still in the store after {spell(history.horizon)} on the real clock. "
             "Set `horizon` to longer than your recovery takes, and shorten its timers to match"
         )
-        return Judgement(_once(certain), (), doubt)
-    return Judgement(_once([*certain, *so_far]), tuple(endings))
+    elif not history.given_up:
+        return Judgement(_once([*certain, *so_far]), tuple(endings), doubt, notes)
+    return Judgement(_once(certain), (), doubt, notes)
+
+
+def _reviews(history: History, standard: Standard) -> list[Review]:
+    translation = Translation(standard.baseline.clean, history.before_probe())
+    return [
+        Review(history, standard, index, seen, translation)
+        for index, seen in enumerate(standard.outcomes(history))
+    ]
+
+
+def _doubts(history: History) -> Iterator[str]:
+    for process, seconds in history.given_up.items():
+        yield (
+            f"{process} computed for {spell(seconds)} without a word or a sleep, and time then "
+            "passed without it. If it was at work, raise `computing` under [limit]"
+        )
+    yield from history.doubts
+
+
+def _repeated_reads(review: Review) -> Iterator[str]:
+    seen, clean = (
+        Counter(call.route for call in outcome.calls if call.assumed and call.outcome == "read")
+        for outcome in (review.seen, review.clean)
+    )
+    for route, count in seen.items():
+        if count > max(clean[route], 1):
+            yield (
+                f"{route} was repeated, on the assumption that it is harmless. If it acts, "
+                "declare its route with effect = true; if not, with effect = false"
+            )
 
 
 def violations(history: History) -> Iterator[Finding]:

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 
 from crashsweep.analysis.jobs import attribute
+from crashsweep.analysis.outcome import Standard
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Event, Fired, History, Idle, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.plan import ENQUEUE, IDLE
 from crashsweep.model.result import Finding
-
-PROBE_LIMIT = 300.0
-# How much later than a clean job one that was handed back may run.
-HAND_BACK = 2.0
+from crashsweep.model.thresholds import HAND_BACK, PICK_UPS, PROBE_LIMIT
 
 
 def _marked(history: History, kind: str) -> list[Action]:
@@ -27,6 +25,17 @@ def replaced(history: History) -> bool:
     """Every process that a fault hit has ended."""
     ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
     return {fired.process for fired in history.each(Fired)} <= ended
+
+
+def died_idle(history: History) -> bool:
+    """A worker was killed at a chore, and may have left a lock that stops the next one."""
+    return any(f.fault == "kill" and f.point.endswith(IDLE) for f in history.each(Fired))
+
+
+def probe_limit(history: History, baseline: Baseline) -> float:
+    """How long a new job may wait. A worker that looks for jobs seldom gets longer."""
+    least = min(PROBE_LIMIT, history.horizon) if history.clock == "real" else PROBE_LIMIT
+    return max(least, PICK_UPS * baseline.pick_up)
 
 
 def probe_ran(history: History, baseline: Baseline) -> bool:
@@ -49,43 +58,52 @@ def may_have_stalled(history: History, baseline: Baseline) -> bool:
         return True
     history = history.before_probe()
     ended = _marked(history, "ended")[-1]
-    after, limit = _since(history, ended), ended.at + PROBE_LIMIT
+    after, limit = _since(history, ended), ended.at + probe_limit(history, baseline)
     heard = any(isinstance(event, Operation | Idle) and event.at <= limit for event in after)
     *owned, unowned = attribute(history, baseline.background)
     late = any(c.at > limit + baseline.duration for calls in (*owned, unowned) for c in calls)
     return late or not heard
 
 
-def stalled_worker(history: History, baseline: Baseline) -> Iterator[Finding]:
-    if _marked(history, "probe") and not replaced(history) and not probe_ran(history, baseline):
-        limit = min(PROBE_LIMIT, history.horizon) if history.clock == "real" else PROBE_LIMIT
+def stalled_worker(history: History, standard: Standard) -> Iterator[Finding]:
+    probed = _marked(history, "probe") and (died_idle(history) or not replaced(history))
+    if probed and not probe_ran(history, standard.baseline):
+        limit = spell(probe_limit(history, standard.baseline))
+        busy = "".join(f", and computed for {spell(s)} on end" for s in history.given_up.values())
         yield Finding(
             "stalled-worker",
-            f"the worker is alive, but did not run a new job within {spell(limit)}",
+            f"the worker is alive, but did not run a new job within {limit}{busy}",
             "put a deadline on every call and reconnect after an error, or exit so that the "
             "worker is replaced",
         )
 
 
-def slow_shutdown(history: History, baseline: Baseline) -> Iterator[Finding]:
+def slow_shutdown(history: History, standard: Standard) -> Iterator[Finding]:
     for action in _marked(history, "overdue"):
         fix = "on SIGTERM take no new job, finish or hand back the current one, and exit"
         yield Finding("slow-shutdown", f"the worker was {action.text}", fix)
 
 
-def worker_exit(history: History, baseline: Baseline) -> Iterator[Finding]:
+def own_exits(history: History, baseline: Baseline) -> Iterator[Lifecycle]:
+    """Those that no signal asked for, of a role that stays when it has no job."""
     told = {action.process for action in _marked(history, "sigterm")}
     for event in history.each(Lifecycle):
         expected = event.process in told or event.role in (ENQUEUE, *baseline.background.exiting)
-        if event.change == "exited" and not expected and not event.after_jump:
+        if event.change == "exited" and not expected:
+            yield event
+
+
+def worker_exit(history: History, standard: Standard) -> Iterator[Finding]:
+    for event in own_exits(history, standard.baseline):
+        if not event.after_jump:
             message = f"{event.role} exited by itself, with status {event.status}"
             fix = "catch the error and reconnect, or make sure that something restarts it"
             yield Finding("worker-exit", message, fix, warning=True)
             return
 
 
-def stranded_claim(history: History, baseline: Baseline) -> Iterator[Finding]:
-    history = history.before_probe()
+def stranded_claim(history: History, standard: Standard) -> Iterator[Finding]:
+    history, baseline = history.before_probe(), standard.baseline
     faults = {fired.fault for fired in history.each(Fired)}
     told = {action.process for action in _marked(history, "sigterm")}
     exits = [e for e in history.each(Lifecycle) if e.process in told and e.change != "started"]
@@ -105,7 +123,7 @@ def stranded_claim(history: History, baseline: Baseline) -> Iterator[Finding]:
         if later := [call.at for call in calls if call.at > exits[-1].at]:
             resumed[job] = later[0]
     waited = max(resumed.values(), default=0) - exits[-1].at
-    if waited > baseline.duration + HAND_BACK:
+    if waited > baseline.duration + baseline.pick_up + HAND_BACK:
         message = f"after a graceful exit, the job came back only {spell(waited)} later"
         fix = "before exiting, finish or hand back every job that is claimed, prefetched ones too"
         yield Finding("stranded-claim", message, fix, warning=True)

@@ -1,19 +1,20 @@
 """What one job did in a run, in a form that can be compared with another job in another run."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from crashsweep.analysis.items import Pattern, Sent
 from crashsweep.analysis.jobs import anonymous, attribute
-from crashsweep.model.baseline import Background, Baseline
+from crashsweep.analysis.likeness import Translation, namer
+from crashsweep.model.baseline import Baseline
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, Job
 from crashsweep.model.target import Route, Rows
 
-# An effect as its route and the values that tell it from the job's other effects on that route.
-Identity = tuple[str, tuple[str, ...]]
 NOBODY = Job({})
 
 
@@ -23,7 +24,10 @@ class Outcome:
 
     job: Job
     calls: Sequence[Call]
-    state: Mapping[str, str]
+    # For a route with `same_as`, the route that it counts as.
+    counted_as: Mapping[str, str]
+    named: Callable[[str], str]
+    state: Mapping[str, str] = field(default_factory=dict)
     escalated: bool = False
     places: Sequence[str] = ()
 
@@ -33,14 +37,17 @@ class Outcome:
 
     @cached_property
     def counts(self) -> Counter[str]:
-        return Counter(call.route for call in self.effects)
+        return Counter(map(self.route_of, self.effects))
 
     @cached_property
     def refused(self) -> set[str]:
-        return {call.route for call in self.calls if call.outcome == "refused"}
+        return {self.route_of(call) for call in self.calls if call.outcome == "refused"}
 
-    def value(self, call: Call, field: str) -> str:
-        return anonymous(call.fields.get(field, "") if field else call.path, self.job)
+    def route_of(self, call: Call) -> str:
+        return self.counted_as.get(call.route, call.route)
+
+    def sent(self, route: str) -> Sent:
+        return Sent([call for call in self.effects if self.route_of(call) == route], self.named)
 
 
 @dataclass(frozen=True)
@@ -50,11 +57,13 @@ class Standard:
     baseline: Baseline
     # Every recorded case, since a job may rightly end as another case does.
     cases: Sequence[Baseline]
-    # The declared routes by name, each with the full name of the route that undoes it.
+    # The declared routes by name, each with the full names of the routes that it refers to.
     routes: Mapping[str, Route]
     can_escalate: bool = False
     # The horizon is the user's, or is long enough for any timer.
     horizon_trusted: bool = True
+    # The text of each `[state]` query. None where there is no store to look at.
+    queries: Sequence[str] | None = ()
 
     def route(self, name: str) -> Route:
         method, _, path = name.partition(" ")
@@ -62,58 +71,97 @@ class Standard:
             return self.routes.get(name, Route(method, path, idempotency="natural"))
         return self.routes.get(name, Route(method, path))
 
-    @cached_property
-    def clean(self) -> list[Outcome]:
-        return outcomes(self.baseline.clean, self.baseline.background)
+    def undone_by(self, name: str) -> str | None:
+        """Of two routes that do one thing, each is undone by what undoes the other."""
+        undo = self.route(name).undone_by or self.route(self._counted(name)).undone_by
+        return undo and self._counted(undo)
 
     @cached_property
     def undoing(self) -> set[str]:
-        return {route.undone_by for route in self.routes.values() if route.undone_by}
+        return {undo for name in self.routes if (undo := self.undone_by(name))}
 
-    def identities(self, seen: Outcome, clean: Outcome) -> dict[Identity, list[Call]]:
-        """A job's effects, with the items of a batch told apart as the clean run tells them."""
-        telling = {route: self._telling(route, clean) for route in seen.counts}
-        found: dict[Identity, list[Call]] = {}
-        for call in seen.effects:
-            values = tuple(seen.value(call, field) for field in telling[call.route])
-            found.setdefault((call.route, values), []).append(call)
-        return found
+    @cached_property
+    def clean(self) -> list[Outcome]:
+        return self.outcomes(self.baseline.clean)
 
-    def _telling(self, route: str, clean: Outcome) -> list[str]:
-        effects = [call for call in clean.effects if call.route == route]
-        references = {reference for call in clean.effects for reference in call.references}
-        # The provider numbers its effects as they come, so those numbers name no item.
+    @cached_property
+    def of_cases(self) -> list["Standard"]:
+        """The standard of each case, this one's first."""
+        others = [case for case in self.cases if case is not self.baseline]
+        return [self, *(Standard(case, self.cases, self.routes) for case in others)]
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The routes that some case's clean run calls."""
+        runs = (run for case in self.cases for run in (case.clean, *case.repeats))
+        return {self._counted(call.route) for run in runs for call in run.each(Call)}
+
+    @cached_property
+    def patterns(self) -> list[dict[str, Pattern]]:
+        """For each outcome of the clean run, by route."""
+        clean = self.baseline.clean
+        repeats = [(self.outcomes(run), Translation(clean, run)) for run in self.baseline.repeats]
         return [
-            field
-            for field in sorted(self.baseline.steady.get(route, ()))
-            if len(values := {clean.value(call, field) for call in effects}) > 1
-            and not any(references.intersection(value.split("/")) for value in values)
+            {
+                name: Pattern.learn(
+                    self.route(name),
+                    outcome.sent(name),
+                    [(again[index].sent(name), translation) for again, translation in repeats],
+                )
+                for name in outcome.counts
+            }
+            for index, outcome in enumerate(self.clean)
         ]
 
+    def outcomes(self, history: History, moment: str = "final") -> list[Outcome]:
+        """One for each job, then one for the calls that name none."""
+        history = history.before_probe()
+        *owned, unowned = attribute(history, self.baseline.background)
+        seen, named = history.observed(moment), names_of(history, self._counted)
+        counted_as = {name: route.same_as for name, route in self.routes.items() if route.same_as}
+        found = []
+        for index, (job, calls) in enumerate(zip(history.jobs, owned, strict=True)):
+            if seen is None:
+                found.append(Outcome(job, calls, counted_as, named))
+                continue
+            known = [*calls, *unowned]
+            state = {
+                name: spell_rows(rows, job, known, self._counted)
+                for name, rows in seen.state[index].items()
+            }
+            escalated, places = seen.escalated[index], seen.places[index]
+            found.append(Outcome(job, calls, counted_as, named, state, escalated, places))
+        escalated = bool(seen and any(seen.escalated))
+        return [*found, Outcome(NOBODY, unowned, counted_as, named, escalated=escalated)]
 
-def outcomes(history: History, background: Background, moment: str = "final") -> list[Outcome]:
-    """One for each job, then one for the calls that name none."""
-    history = history.before_probe()
-    *owned, unowned = attribute(history, background)
-    seen = history.observed(moment)
-    found = []
-    for index, (job, calls) in enumerate(zip(history.jobs, owned, strict=True)):
-        if seen is None:
-            found.append(Outcome(job, calls, {}))
-            continue
-        known = [*calls, *unowned]
-        state = {name: spell_rows(rows, job, known) for name, rows in seen.state[index].items()}
-        found.append(Outcome(job, calls, state, seen.escalated[index], seen.places[index]))
-    return [*found, Outcome(NOBODY, unowned, {}, bool(seen and any(seen.escalated)))]
+    def _counted(self, name: str) -> str:
+        return self.route(name).same_as or name
 
 
-def spell_rows(rows: Rows, job: Job, calls: Sequence[Call]) -> str:
-    """Rows as JSON, with a name in place of each id that differs from run to run."""
-    names = {
-        reference: f"{{{call.route}}}"
+def _references(calls: Sequence[Call], counted: Callable[[str], str]) -> dict[str, str]:
+    """The provider numbers its effects as they come, so each is named for its route instead."""
+    return {
+        reference: f"{{{counted(call.route)}}}"
         for call in calls
         for reference in call.references
         if not reference.isdecimal()
     }
+
+
+def names_of(history: History, counted: Callable[[str], str] = str) -> Callable[[str], str]:
+    """Replaces the ids of a run's jobs and effects with names that are the same in every run."""
+    of_jobs, references = namer(history), _references(list(history.each(Call)), counted)
+    word = re.compile(r"[\w-]+")
+    return lambda text: (
+        references.get(text)
+        or of_jobs(word.sub(lambda found: references.get(found[0], found[0]), text))
+    )
+
+
+def spell_rows(
+    rows: Rows, job: Job, calls: Sequence[Call], counted: Callable[[str], str] = str
+) -> str:
+    """Rows as JSON, with a name in place of each id that differs from run to run."""
+    names = _references(calls, counted)
     named = [[names.get(v, v) if isinstance(v, str) else v for v in row] for row in rows]
     return anonymous(json.dumps(named, ensure_ascii=False, sort_keys=True), job)

@@ -1,33 +1,47 @@
 """From clean runs to the points of a job, and to the baseline that trials are held to."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from crashsweep.analysis.jobs import anonymous, attribute
+from crashsweep.analysis.digests import Contents, random_columns, substance
+from crashsweep.analysis.masks import varying
+from crashsweep.analysis.stored import place_name, tables
 from crashsweep.analysis.traffic import MARK
-from crashsweep.model.baseline import Background, Baseline, Recording
+from crashsweep.model.baseline import Background, Baseline, Recording, Trace
 from crashsweep.model.history import Event, Fired, History, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE, WORKER, Point
-
-# Tidying that follows the job's last operation this closely is still part of it.
-AFTERMATH = 1.0
+from crashsweep.model.plan import ENQUEUE, IDLE, WORKER, Point
+from crashsweep.model.thresholds import AFTERMATH, RECENT, RENEWALS
 
 
-def job_operations(events: Iterable[Event]) -> list[Operation]:
+def job_operations(events: Sequence[Event]) -> list[Operation]:
     """The operations up to the job's end. Housekeeping long after it is not part of it."""
     operations = [e for e in events if isinstance(e, Operation) and e.role != ENQUEUE]
-    seen: set[tuple[str, str, tuple[int, ...]]] = set()
-    marked = [operation for operation in operations if operation.jobs or operation.call]
+    times: defaultdict[tuple[str, str, tuple[int, ...]], list[float]] = defaultdict(list)
+    for op in operations:
+        times[op.shape, op.reply, op.jobs].append(op.at)
+    any_marked = any(op.jobs or op.call for op in operations)
+    half = (events[0].at + max(event.at for event in events)) / 2 if events else 0
     end = None
-    for operation in marked or operations:
-        identity = (operation.shape, operation.reply, operation.jobs)
-        recent = end is not None and operation.at <= end + 60
-        new = identity not in seen and (recent or not operation.reads)
-        if operation.call or new or end is None:
-            end = operation.at
-        seen.add(identity)
+    for op in operations:
+        marked = bool(op.jobs or op.call) or not any_marked
+        if end is None:
+            end = op.at if marked else None
+            continue
+        every, recent = times[op.shape, op.reply, op.jobs], op.at <= end + RECENT
+        # A write that comes round for as long as the run lasts is a renewal, or a habit.
+        endless = len(every) >= RENEWALS or (len(every) > 2 and every[-1] > max(half, end + RECENT))
+        counts = op.at == every[0] or not (op.reads or endless)
+        own_write = not op.reads and op.nth_sent is not None and not endless
+        if op.call or (counts and (recent or not op.reads) if marked else own_write and recent):
+            end = op.at
     return [op for op in operations if end is not None and op.at <= end + AFTERMATH]
+
+
+def claim_of(operations: Iterable[Operation], role: str) -> str | None:
+    """The request by which that role looks for a job, if an idle process sends it too."""
+    claims = (op for op in operations if op.role == role and op.jobs and op.nth_sent is None)
+    return next((op.shape for op in claims), None)
 
 
 def points_of(operations: Iterable[Operation]) -> list[Point]:
@@ -40,7 +54,7 @@ def points_of(operations: Iterable[Operation]) -> list[Point]:
         points.append(
             Point(
                 op.name, op.role, op.service, op.text, op.shape, op.reply, nth, op.nth_sent,
-                op.reads, op.pending, op.follows,
+                op.reads, op.pending, op.follows, op.locks,
             )
         )  # fmt: skip
     return points
@@ -104,18 +118,25 @@ def common_points(first: History, second: History, background: Background) -> tu
     return named(points)
 
 
-def _steady_fields(runs: Sequence[History], background: Background) -> dict[str, frozenset[str]]:
-    values: list[dict[tuple[str, str], Counter[str]]] = [{} for _ in runs]
-    for run, seen in zip(runs, values, strict=True):
-        for job, calls in zip(run.jobs, attribute(run, background), strict=False):
-            for call in calls:
-                for name, value in {**call.fields, "": call.path}.items():
-                    seen.setdefault((call.route, name), Counter())[anonymous(value, job)] += 1
-    steady: dict[str, set[str]] = {}
-    for (route, name), counts in values[0].items():
-        if all(other.get((route, name)) == counts for other in values[1:]):
-            steady.setdefault(route, set()).add(name)
-    return {route: frozenset(names) for route, names in steady.items()}
+def left_out(baseline: Baseline) -> Iterator[str]:
+    """The names of the clean run's writes and calls that are not points."""
+    points = {(point.shape, point.reply) for point in baseline.points}
+    for op in baseline.clean.each(Operation):
+        if op.role != ENQUEUE and not op.reads and (op.shape, op.reply) not in points:
+            yield op.name
+
+
+def corrected(background: Background, first: Recording, second: Recording) -> Background:
+    """What two clean runs show, where the look of a word misled: ids that are not, and are."""
+    runs = first.history, second.history
+    of_two_jobs = {id_ for job in runs[1].jobs[1:] for id_ in job.ids} | second.echoed
+    constant = set(runs[0].jobs[0].ids) & set(runs[1].jobs[0].ids) & of_two_jobs
+    ours, theirs = ({op.shape for op in run.before_probe().each(Operation)} for run in runs)
+    return replace(
+        background,
+        tokens=background.tokens | constant,
+        varying=background.varying | varying(ours, theirs),
+    )
 
 
 def build_baseline(background: Background, first: Recording, second: Recording) -> Baseline:
@@ -125,25 +146,62 @@ def build_baseline(background: Background, first: Recording, second: Recording) 
     work = [point for point in points if point.role != ENQUEUE]
     calls = [i for i, point in enumerate(work) if point.service in ("provider", "mail")]
     closing = [point for point in work[calls[-1] + 1 if calls else 0 :] if point.durable]
-    started = next(e.at for e in clean.each(Lifecycle) if e.role != ENQUEUE)
-    return Baseline(
+    started = next((e.at for e in clean.each(Lifecycle) if e.role != ENQUEUE), 0)
+    in_both = {(chore.shape, chore.reply) for chore in second.chores}
+    chores = [chore for chore in first.chores if (chore.shape, chore.reply) in in_both]
+    queue = {place_name(run.history, name) for run in (first, second) for name in run.queue}
+    baseline = Baseline(
         case=clean.case,
         background=background,
         clean=clean,
-        points=points,
-        steady=_steady_fields([clean, again], background),
-        closing=frozenset(point.shape for point in closing),
+        repeats=(again,),
+        points=(*points, *(replace(p, name=p.name + IDLE) for p in named(chores))),
+        queue=frozenset(queue | {place_name(clean, name) for name in background.places}),
+        closing=tuple(point.shape for point in closing),
         last_write=next((p.shape for p in reversed(closing) if p.shape.endswith(MARK)), None),
         rests=frozenset(rest for run in (first, second) for rest in _rests(run)),
         latency=operations[0].at - started if operations else 0,
         duration=operations[-1].at - started if operations else 0,
+        pick_up=_pick_up(second.history),
         pause=max(first.pause, second.pause),
         busiest=max(background.busiest, first.busiest, second.busiest),
+        random=_random(first, second),
     )
+    runs = ((run.history.before_probe(), _ends(run)) for run in (first, second))
+    ends = (substance(history, end, baseline) for history, each in runs for end in each)
+    return replace(baseline, ends=frozenset(ends))
 
 
-def _rests(recording: Recording) -> list[tuple[tuple[str, str], ...]]:
+def _random(first: Recording, second: Recording) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for ours, theirs in zip(_ends(first), _ends(second), strict=False):
+        one, other = tables(first.history, ours), tables(second.history, theirs)
+        for name, columns in random_columns(one, other).items():
+            found.setdefault(name, set()).update(columns)
+    return found
+
+
+def _pick_up(history: History) -> float:
+    later = history.events[len(history.before_probe().events) :]
+    probe = len(history.jobs) - 1
+    work = (e for e in later if isinstance(e, Operation) and e.role != ENQUEUE)
+    return next((op.at - later[0].at for op in work if probe in op.jobs or op.call), 0)
+
+
+def _once_over(recording: Recording) -> range:
+    """The numbers of events that the run has had at any time after its first job's end."""
     events = recording.history.before_probe().events
     operations = job_operations(events)
     end = max(i for i, e in enumerate(events) if e is operations[-1]) if operations else 0
-    return [traces for count, traces in recording.traces if end < count <= len(events)]
+    return range(end + 1, len(events) + 1)
+
+
+def _rests(recording: Recording) -> list[tuple[Trace, ...]]:
+    over = _once_over(recording)
+    return [traces for count, traces in recording.traces if count in over]
+
+
+def _ends(recording: Recording) -> list[Contents]:
+    over = _once_over(recording)
+    seen = [contents for count, contents in recording.contents if count in over]
+    return [recording.history.contents("final"), *seen]

@@ -31,6 +31,9 @@ _WRITE = re.compile(
 )
 _SOURCE = re.compile(rf"\bfrom\s+{_TABLE}", re.IGNORECASE)
 _FUNCTION = re.compile(r'(\w+)"?\s*\(')
+# SELECT INTO, or a function whose name has been masked.
+_MAY_WRITE = re.compile(r'(?i)\binto\b|(?<![$\'])\*"?\(')
+_LOCKS = re.compile(r"(?i)\bfor\s+(?:no\s+key\s+update|update|key\s+share|share)\b")
 _HARMLESS = frozenset(
     re.findall(
         r"\w+",
@@ -45,6 +48,8 @@ class Shape(NamedTuple):
     name: str
     # Certain to change nothing. A SELECT that calls a function may write, so it is not.
     reads: bool
+    # It takes a lock that lasts until its transaction ends.
+    locks: bool = False
 
 
 def shape_of(service: str, request: Request) -> Shape:
@@ -57,7 +62,8 @@ def shape_of(service: str, request: Request) -> Shape:
     if request.closes:
         name = f"{service} {request.closes} ({main.name})"
         return Shape(f"{service} {request.closes} {key}", name, reads)
-    return Shape(f"{service} {key}", f"{service} {main.name}", reads)
+    locks = any(part.locks for part in parts)
+    return Shape(f"{service} {key}", f"{service} {main.name}", reads, locks)
 
 
 def text_of(service: str, request: Request) -> str:
@@ -99,8 +105,8 @@ def _sql_shape(sql: str) -> Shape:
     calls = [name for name in _FUNCTION.findall(masked) if name.lower() not in _HARMLESS]
     source = _SOURCE.search(masked)
     subject = source[1] if source else calls[0] if calls else rest.split(" ")[0].strip('";')
-    reads = verb in ("SELECT", "SHOW") and not calls and " into " not in masked.lower()
-    return Shape(masked, f"{verb} {subject[:60]}".strip(), reads)
+    reads = verb in ("SELECT", "SHOW") and not calls and not _MAY_WRITE.search(masked)
+    return Shape(masked, f"{verb} {subject[:60]}".strip(), reads, bool(_LOCKS.search(masked)))
 
 
 def _redis_shape(verb: str, args: tuple[str, ...]) -> Shape:

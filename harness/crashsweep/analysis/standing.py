@@ -1,7 +1,7 @@
 """How far the jobs of a running trial have come, which decides how long to keep watching."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from crashsweep.model.baseline import Baseline, Trace
@@ -19,28 +19,34 @@ def standing(
     wanted = Counter(call.route for call in baseline.clean.effects())
     made = Counter(e.route for e in events if isinstance(e, Call) and e.outcome == "effect")
     written = _writes_since_last_call(events)
-    closed = baseline.closing <= written
-    same = traces in baseline.rests
+    closed = Counter(baseline.closing) <= written
+    last = baseline.last_write
+    same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
     places = _places(traces) in map(_places, baseline.rests)
     # Neither the operations nor the store can tell alone: a masked key may look the same for a
     # running job as for a finished one.
-    if made >= wanted and ((closed and places) or (same and baseline.last_write in written)):
+    if made >= wanted and ((closed and places) or (same and last)):
         return "done"
     if not traces and traceable(baseline):
         return "gone"
     finished = made >= wanted and (closed or same)
-    given_up = closed and bool(baseline.closing) and places
+    given_up = closed and bool(baseline.closing) and places and _refused(events)
     return "resting" if finished or given_up or escalated else "waiting"
 
 
-def put_down(events: Sequence[Event], live: Container[str]) -> bool:
-    """Since the last fault, a process that still lives has written to the job: it is no orphan."""
-    for event in reversed(events):
-        if isinstance(event, Fired):
-            break
-        if isinstance(event, Operation) and event.jobs and not event.reads and event.call is None:
-            return event.process in live and event.reply != "error"
-    return False
+def _refused(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, Call) and event.outcome == "refused" for event in events)
+
+
+def memory(events: Sequence[Event], live: Sequence[str]) -> list[list[tuple[str, ...]]]:
+    """What each living process has seen of the job, and may be acting on without any store."""
+    seen: dict[str, dict[tuple[str, ...], None]] = {process: {} for process in live}
+    for event in events:
+        if isinstance(event, Operation) and event.process in seen and (event.jobs or event.call):
+            seen[event.process][event.shape, event.reply] = None
+        elif isinstance(event, Fired) and event.process in seen:
+            seen[event.process][event.fault, event.when, event.point] = None
+    return sorted(list(each) for each in seen.values() if each)
 
 
 def traceable(baseline: Baseline) -> bool:
@@ -53,12 +59,12 @@ def _places(traces: tuple[Trace, ...]) -> list[str]:
     return [place for place, _ in traces]
 
 
-def _writes_since_last_call(events: Sequence[Event]) -> set[str]:
-    shapes = set()
+def _writes_since_last_call(events: Sequence[Event]) -> Counter[str]:
+    shapes: Counter[str] = Counter()
     for event in reversed(events):
         if isinstance(event, Operation):
             if event.call is not None:
                 break
             if event.reply != "error":
-                shapes.add(event.shape)
+                shapes[event.shape] += 1
     return shapes

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crashsweep.analysis import jobs as ids
-from crashsweep.analysis.masks import TOKEN
+from crashsweep.analysis.masks import TOKEN, mask_learned
 from crashsweep.analysis.shapes import Shape, shape_of
 from crashsweep.model.baseline import Background
 from crashsweep.model.exchange import Reply, Request
 from crashsweep.model.history import Job
+from crashsweep.model.packing import unpacked
 
 MARK = " +job"
 MAX_LEARNED = 50_000
@@ -41,8 +42,12 @@ def classify_request(
 ) -> Sent:
     """`transaction` is the jobs that the connection's open transaction has touched."""
     shape = shape_of(service, request)
+    if learned := background.varying:
+        shape = shape._replace(
+            key=mask_learned(shape.key, learned), name=mask_learned(shape.name, learned)
+        )
     key = f"{role} {shape.key}"
-    owners = ids.mentioned(jobs, "\n".join(ids.texts(request)))
+    owners = ids.mentioned(jobs, "\n".join(ids.texts(request))) if jobs else ()
     if not owners and service in ("postgres", "redis"):
         owners = ids.numbered(jobs, request, key, background)
     if not owners and request.closes:
@@ -55,7 +60,7 @@ def classify_request(
 def classify_reply(
     sent: Sent, reply: Reply, jobs: Sequence[Job], background: Background
 ) -> Answered:
-    if owners := ids.mentioned(jobs, "\n".join(reply.values)):
+    if owners := ids.mentioned(jobs, "\n".join(map(unpacked, reply.values))):
         return Answered(reply.kind + MARK, tuple(sorted({*owners, *sent.jobs})), idle=False)
     return Answered(reply.kind, sent.jobs, (sent.key, reply.kind) in background.operations)
 

@@ -22,8 +22,8 @@ def pair(seen: Outcome, standard: Standard) -> Pairs:
     pairs = Pairs()
     undoable: list[Call] = []
     for call in seen.effects:
-        if call.route in standard.undoing:
-            earlier = [c for c in undoable if standard.route(c.route).undone_by == call.route]
+        if (route := seen.route_of(call)) in standard.undoing:
+            earlier = [c for c in undoable if standard.undone_by(c.route) == route]
             words = words_of(call)
             named = [c for c in earlier if any(_names(words, r) for r in c.references)]
             choices = named or earlier
@@ -32,7 +32,7 @@ def pair(seen: Outcome, standard: Standard) -> Pairs:
                 pairs.undone.setdefault((fresh or choices)[0].number, []).append(call)
             else:
                 pairs.orphans.append(call)
-        if standard.route(call.route).undone_by:
+        if standard.undone_by(call.route):
             undoable.append(call)
     pairs.standing = [call for call in undoable if call.number not in pairs.undone]
     return pairs

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from crashsweep.model.errors import UsageError
-from crashsweep.model.options import Options, fault_names, lane_count, length
+from crashsweep.model.options import Options, fault_names, lane_count, length, poll_count
 
 EPILOG = "Exit status: 0 pass, 1 fail, 2 bad usage or target file, 3 inconclusive or could not run."
 TARGET = "a target file or a folder of them (default: those in this folder)"
@@ -40,7 +40,7 @@ def parser() -> ArgumentParser:
     run.add_argument("targets", nargs="*", metavar="TARGET", help=TARGET)
     _selection(run)
     run.add_argument("--shard", metavar="I/N", help="run the Ith of N equal parts")
-    run.add_argument("--exhaustive", action="store_true", help="let no trial share a result")
+    run.add_argument("--exhaustive", action="store_true", help="carry nothing between trials")
     run.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failure")
     run.add_argument("-n", "--lanes", metavar="LANES", help="trials at once (default: the cores)")
     _judging(run)
@@ -88,8 +88,9 @@ def _judging(one: ArgumentParser) -> None:
 
 def _rig(one: ArgumentParser) -> None:
     group = one.add_argument_group("the rig")
-    group.add_argument("--clock", choices=("auto", "virtual", "real"), default="auto")
+    group.add_argument("--clock", choices=("auto", "virtual", "exact", "real"), default="auto")
     group.add_argument("--horizon", metavar="TIME", help="how long recovery may take, such as 20s")
+    group.add_argument("--polls", metavar="N", help="how many polls recovery may take")
     group.add_argument("--backend", choices=("auto", "docker", "local"), default="auto")
     group.add_argument("--network", choices=("auto", "toxiproxy", "builtin"), default="auto")
     group.add_argument("--env", action="append", metavar="NAME=VALUE", help="add to [env]")
@@ -116,6 +117,7 @@ def options_of(arguments: Namespace) -> Options:
         shard=_shard(given.get("shard")),
         clock=arguments.clock,
         horizon=length("--horizon", arguments.horizon),
+        polls=poll_count("--polls", arguments.polls),
         backend=arguments.backend,
         network=arguments.network,
         output=arguments.output,

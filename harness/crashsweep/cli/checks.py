@@ -118,7 +118,7 @@ def _module(file: Path) -> ModuleType:
 
 def _ask(file: Path, target: Path) -> list[Check]:
     try:
-        hook = getattr(_module(file), HOOK, lambda: None)
+        hook: Callable[..., object] = getattr(_module(file), HOOK, lambda: None)
         answer = hook(target=target) if "target" in inspect.signature(hook).parameters else hook()
         checks = list(answer) if isinstance(answer, Iterable) else answer
     except KeyboardInterrupt:

@@ -65,7 +65,8 @@ class Crew:
 
     def finish_enqueue(self, process: Process) -> None:
         index, jobs = self._recorder.making.pop(process.name), self._recorder.jobs
-        job = with_names(jobs[index], printed_names(process.printed()))
+        printed = printed_names(process.printed())
+        job = with_names(jobs[index], printed, self._recorder.background.tokens)
         jobs[index] = Job(job.names, job.ids, job.numbers, process.status, job.probe)
         # A worker that leaves when its queue is empty is wanted again now.
         self.replacements = [(role, self._rig.elapsed()) for role, _ in self.replacements]

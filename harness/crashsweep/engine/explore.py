@@ -10,13 +10,13 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.database import DirectoryBasedExampleDatabase
 
-from crashsweep.analysis.endings import EVERY_ATTEMPT
 from crashsweep.analysis.judge import NEVER_FIRED, Check
 from crashsweep.analysis.points import recovery_points
 from crashsweep.engine.planning import families
 from crashsweep.engine.session import Session
 from crashsweep.engine.verdicts import Performed, Verdicts
 from crashsweep.model.errors import UsageError
+from crashsweep.model.names import EVERY_ATTEMPT
 from crashsweep.model.options import chosen_faults
 from crashsweep.model.plan import ENQUEUE, Injection, Plan, Point, parse_id
 from crashsweep.model.result import Problem, Report, Row, TrialResult

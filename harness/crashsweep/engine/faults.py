@@ -3,20 +3,21 @@
 import math
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from crashsweep.engine.peer import Peer
 from crashsweep.engine.recorder import CALLS
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.tasks import Script
 from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Request
 from crashsweep.model.names import DURATIONS
 from crashsweep.model.plan import DATA_LOST, ENQUEUE, HELD, WORKER, Fault, Point
+from crashsweep.model.thresholds import FINE, PEER_PATIENCE
 from crashsweep.provider.ledger import Failure
 from crashsweep.rig.connection import Connection
 from crashsweep.rig.processes import Process
-
-# A peer that has been quiet this long, once it has had time to claim a job, is idle.
-PEER_IDLE = 2.0
+from crashsweep.rig.relay import SlowLink
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Hit:
     fault: Fault
     process: Process
     connection: Connection
+    request: Request
 
     @property
     def duration(self) -> float:
@@ -43,6 +45,10 @@ class Hit:
             else seconds
         )
 
+    def as_if(self, name: str) -> "Hit":
+        """The same hit, for a fault that is made of another."""
+        return replace(self, fault=replace(self.fault, name=name))
+
     def say(self, text: str) -> None:
         self.stage.act(self.process.name, text)
 
@@ -55,7 +61,7 @@ async def kill(hit: Hit) -> None:
     hit.connection.close()
 
 
-async def sigterm(hit: Hit) -> None:
+async def sigterm(hit: Hit, *, releasing: bool = True) -> None:
     stage, process, grace = hit.stage, hit.process, hit.stage.rig.target.grace
     sent = stage.now
     stage.act(process.name, "SIGTERM", "sigterm")
@@ -63,7 +69,8 @@ async def sigterm(hit: Hit) -> None:
     send(signal.SIGTERM)
     stage.rig.clock.settle(stage)
     await stage.until(lambda: process.ended, hit.fit(grace / 3) if hit.fault.variant == HELD else 0)
-    hit.release()
+    if releasing:
+        hit.release()
     await stage.until(lambda: process.ended or process.frozen, sent + grace - stage.now)
     # One that a later fault has stopped cannot exit, and is killed without blame.
     blamed = not process.frozen
@@ -84,6 +91,23 @@ async def timeout(hit: Hit) -> None:
     hit.say("the silent connection closes")
 
 
+async def always_timeout(hit: Hit) -> None:
+    """The next attempt may begin while this one's connection is still silent."""
+    hit.connection.silence()
+    if (duration := hit.as_if("timeout").duration) < math.inf:
+        hit.stage.rig.clock.later(duration, hit.connection.cut)
+
+
+async def sigterm_during(hit: Hit) -> None:
+    stage, name = hit.stage, hit.fault.name.removeprefix("sigterm-")
+    trouble = KINDS[name].run(hit.as_if(name))
+    stage.tasks.start(trouble)
+    await stage.sleep(FINE)
+    if not hit.process.ended:
+        await sigterm(hit, releasing=False)
+    await stage.until(lambda: not stage.tasks.running(trouble))
+
+
 async def disconnect(hit: Hit) -> None:
     hit.connection.cut()
     hit.say(f"the connection to {hit.connection.service} closes")
@@ -93,14 +117,15 @@ async def freeze(hit: Hit) -> None:
     stage = hit.stage
     hit.process.freeze()
     hit.say("SIGSTOP")
-    peer_idle = _start_peer(hit)
+    peer = Peer(stage, hit.process)
     calls = len(stage.rig.ledger.calls)
 
     def peer_has_done_the_job() -> bool:
-        acted = len(stage.rig.ledger.calls) > calls and stage.quiet > 60
-        return peer_idle() and (stage.standing() in ("done", "resting") or acted)
+        acted = len(stage.rig.ledger.calls) > calls and stage.quiet > PEER_PATIENCE
+        return peer.idle() and (stage.standing() in ("done", "resting") or acted)
 
     await stage.until(peer_has_done_the_job, min(hit.duration, stage.horizon))
+    stage.doubts += peer.doubts()
     hit.release()
     stage.rig.clock.settle(stage)
     hit.process.thaw()
@@ -109,27 +134,11 @@ async def freeze(hit: Hit) -> None:
 
 async def race(hit: Hit) -> None:
     hit.say("the operation is held while a second worker runs")
-    await hit.stage.until(_start_peer(hit), hit.stage.horizon)
+    peer = Peer(hit.stage, hit.process)
+    await hit.stage.until(peer.idle, hit.stage.horizon)
+    hit.stage.doubts += peer.doubts()
     hit.release()
     hit.say("the operation goes on")
-
-
-def _start_peer(hit: Hit) -> Callable[[], bool]:
-    """Start a second worker. The result tells whether it has become idle."""
-    stage = hit.stage
-    assert stage.baseline
-    peer = stage.crew.start(hit.process.role)
-    ready = stage.now + stage.baseline.latency + PEER_IDLE
-    heard, last = 0, stage.now
-
-    def idle() -> bool:
-        nonlocal heard, last
-        if (count := stage.recorder.operations_by[peer.name]) != heard:
-            heard, last = count, stage.now
-        up = peer.name in stage.recorder.connected or peer.ended
-        return up and stage.now >= max(ready, last + PEER_IDLE)
-
-    return idle
 
 
 async def outage(hit: Hit) -> None:
@@ -162,10 +171,22 @@ async def read_only(hit: Hit) -> None:
     stage, service = hit.stage, hit.connection.service
     with stage.rig.clock.flowing():
         stage.rig.servers[service].refuse_writes(True)
+    stage.relay.standby(service, True)
     hit.say(f"{service} refuses writes")
     stage.rig.clock.settle(stage)
-    hit.release()
+    errors = stage.recorder.errors[service]
+    # No server turns read-only under a transaction that has written. It would lose it.
+    lost = hit.request.closes == "COMMIT" and hit.connection.in_transaction
+    if lost:
+        await disconnect(hit)
+    else:
+        if hit.connection.in_transaction:
+            hit.connection.demote()
+        hit.release()
     await stage.sleep(min(hit.duration, stage.horizon))
+    if not lost and stage.recorder.errors[service] == errors:
+        stage.doubts.append(f"{service} was read-only, but was sent nothing that it refused")
+    stage.relay.standby(service, False)
     with stage.rig.clock.flowing():
         stage.rig.servers[service].refuse_writes(False)
     hit.say(f"{service} takes writes again")
@@ -173,11 +194,12 @@ async def read_only(hit: Hit) -> None:
 
 async def latency(hit: Hit) -> None:
     stage = hit.stage
-    stage.relay.slow_down(hit.process.name, hit.duration, stage.rig.clock)
+    link = SlowLink(hit.duration, stage.rig.clock)
+    stage.relay.slow_down(hit.process.name, link)
     hit.say(f"replies come {spell(hit.duration)} late, in pieces")
     hit.release()
     await stage.until(lambda: stage.quiet > 10 * hit.duration + 2, stage.horizon)
-    stage.relay.speed_up(hit.process.name)
+    link.delay = 0
 
 
 async def http_429(hit: Hit) -> None:
@@ -234,15 +256,19 @@ class Kind:
     at_request: bool = False
     # The worker stays, alone, and the fault ends: so a later job must run.
     probed: bool = False
+    # It is armed anew each time that it fires.
+    again: bool = False
+    # It lands on an idle worker's writes too, since it can leave a lock or a lead with nobody.
+    idle: bool = False
 
 
 KINDS = {
-    "kill": Kind(kill, _with_enqueue),
+    "kill": Kind(kill, _with_enqueue, idle=True),
     "sigterm": Kind(sigterm, variants=(None, HELD)),
     "sigterm-group": Kind(sigterm, variants=(None, HELD)),
     "timeout": Kind(timeout, _with_enqueue, probed=True),
     "disconnect": Kind(disconnect, _with_enqueue, probed=True),
-    "freeze": Kind(freeze),
+    "freeze": Kind(freeze, idle=True),
     "race": Kind(race, _workers),
     "outage": Kind(outage, probed=True),
     "restart": Kind(restart, _stores, variants=(None, DATA_LOST), probed=True),
@@ -252,5 +278,8 @@ KINDS = {
     "http-500": Kind(http_500, _calls, at_request=True, probed=True),
     "http-400": Kind(http_400, _calls, before_only=True, probed=True),
     "always-500": Kind(always_500, _calls, before_only=True),
-    "always-kill": Kind(kill, _calls),
+    "always-kill": Kind(kill, _calls, again=True),
+    "always-timeout": Kind(always_timeout, _calls, before_only=True, again=True),
+    "sigterm-timeout": Kind(sigterm_during),
+    "sigterm-outage": Kind(sigterm_during),
 }

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from crashsweep.engine import recording
 from crashsweep.engine.lessons import Lessons
-from crashsweep.engine.pace import FINE, RECORDING, Care, Pace
+from crashsweep.engine.pace import Care, Pace
 from crashsweep.engine.recorder import Recorder, Repeats, Unclear
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.trial import Trial
+from crashsweep.model import shortcuts, thresholds
 from crashsweep.model.baseline import Background, Baseline, Recording
 from crashsweep.model.errors import CannotRun, CrashsweepError
 from crashsweep.model.history import Event, History, Job, Operation
@@ -23,8 +24,9 @@ from crashsweep.rig.rig import Blueprint, Rig, Seed
 from crashsweep.rig.workspace import Workspace
 
 AFTER_SETUP = "setup"
-RECORDED_REPEATS = Repeats(of_a_job=5000, anonymous=5000)
-TRIAL_REPEATS = Repeats(of_a_job=500, anonymous=3)
+RECORDED_REPEATS = Repeats(thresholds.REPEATS_WHILE_RECORDING, thresholds.REPEATS_WHILE_RECORDING)
+TRIAL_REPEATS = Repeats(thresholds.REPEATS_OF_A_JOB, thresholds.REPEATS_OF_NONE)
+EVERY_REPEAT = Repeats(math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -70,15 +72,16 @@ class Lane:
         rig.snapshot(AFTER_SETUP)
         return rig.export(folder)
 
-    def record_idle(self, case: Case) -> Background:
-        with self._recording(case, Background(), learning=True) as stage:
+    def record_idle(self, case: Case, varying: set[tuple[str, str]]) -> Background:
+        with self._recording(case, Background(varying=varying), learning=True) as stage:
             stage.play(recording.idle(stage))
         return stage.recorder.background
 
     def record_clean(self, case: Case, background: Background, pause: float | None) -> Recording:
         """The repeat, for which `pause` is known, starts later so that timestamps differ."""
         first = self._clean(case, background, pause, pause or 0)
-        if pause is None and first.pause * RECORDING > FINE and self._rig.clock.name == "virtual":
+        fast = self._rig.clock.name == "virtual" and not self._rig.exact
+        if pause is None and fast and first.pause * thresholds.RECORDING > thresholds.FINE:
             # The job slept for long, and big steps may have starved its worker's heartbeats.
             return self._clean(case, background, None, first.pause)
         return first
@@ -86,25 +89,26 @@ class Lane:
     def learn(self, baseline: Baseline) -> None:
         self._baselines[baseline.case] = baseline
 
-    def run(self, plan: Plan, care: Care | None, lessons: Lessons) -> Run:
-        """With `care`, steps are fine and `enqueue` runs afresh."""
+    def run(self, plan: Plan, care: Care | None, lessons: Lessons | None) -> Run:
+        """With `care`, steps are fine. With that, or with no `lessons`, `enqueue` runs afresh."""
         started, rig = time.monotonic(), self._rig
         case, baseline = self._target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
-        copying = rig.clock.name == "virtual" and not care and not in_enqueue
+        copying = rig.clock.name == "virtual" and lessons is not None and not (care or in_enqueue)
         copy = self._enqueued.get(case.name) if copying else None
         at = copy.at if copy else 0
         rig.begin(copy.snapshot if copy else AFTER_SETUP, rig.epoch + at, case.refuse, at)
         shapes = Counter(operation.shape for operation in baseline.clean.each(Operation))
-        repeats = replace(TRIAL_REPEATS, clean=shapes)
+        repeats = replace(
+            EVERY_REPEAT if rig.exact and lessons is None else TRIAL_REPEATS, clean=shapes
+        )
         recorder = Recorder(rig, baseline.background, repeats, learning=False)
-        pace = Pace(self._horizon, baseline.pause, care)
-        stage = Stage(rig, case, recorder, self._horizon, pace, baseline)
-        stage.lessons = lessons
-        trial, trouble = Trial(stage, plan), None
+        stage = Stage(rig, case, recorder, self._horizon, Pace(baseline.pause, care), baseline)
+        trial, trouble = Trial(stage, plan, lessons or Lessons()), None
         try:
             with self._guarded(stage):
                 if copy:
+                    trial.shortcuts.add(shortcuts.COPIED)
                     recorder.jobs += copy.jobs
                     recorder.events += copy.events
                 else:
@@ -115,7 +119,7 @@ class Lane:
         except (Unclear, CannotRun) as error:
             trouble = str(error)
         logs = {name: process.log() for name, process in stage.crew.processes.items()}
-        return Run(trial.history(), logs, time.monotonic() - started, trouble, lessons)
+        return Run(trial.history(), logs, time.monotonic() - started, trouble, trial.watch.learned)
 
     def _keep_enqueued(self, stage: Stage) -> None:
         """Later trials start from here, with the clock set back, and spare the enqueuer's start."""
@@ -129,7 +133,7 @@ class Lane:
         self, case: Case, background: Background, pause: float | None, fine: float
     ) -> Recording:
         with self._recording(case, background, later=0 if pause is None else 2) as stage:
-            stage.pace = Pace(self._horizon, fine, None, recording=True)
+            stage.pace = Pace(fine, recording=True)
             run = recording.CleanRun(stage, pause)
             stage.play(run.play())
             return run.recording()
@@ -147,9 +151,7 @@ class Lane:
         rig = self._rig
         rig.begin(snapshot, rig.epoch + later, case.refuse, 0)
         recorder = Recorder(rig, background, RECORDED_REPEATS, learning=learning)
-        stage = Stage(
-            rig, case, recorder, self._horizon, Pace(self._horizon, 0, None, recording=True)
-        )
+        stage = Stage(rig, case, recorder, self._horizon, Pace(recording=True))
         try:
             with self._guarded(stage):
                 yield stage

@@ -13,7 +13,7 @@ from crashsweep.engine.lessons import Lessons
 from crashsweep.engine.pace import Care
 from crashsweep.engine.remote import Remote
 from crashsweep.model.baseline import Baseline
-from crashsweep.model.errors import CannotRun, CrashsweepError, RigFailure
+from crashsweep.model.errors import CannotRun, CrashsweepError, OwnBug, RigFailure
 from crashsweep.model.plan import Plan
 from crashsweep.model.target import Target
 from crashsweep.rig.rig import Blueprint, Seed
@@ -43,6 +43,8 @@ class Lanes:
         self._lessons: dict[str, Lessons] = {}
         self._lock = threading.Lock()
         self._closed = False
+        # Each failure of the rig after which the work was done again.
+        self.retried: list[str] = []
 
     def set_up(self, folder: Path) -> Seed:
         """Run `setup`. Every lane that starts from now on starts from what it left."""
@@ -63,7 +65,8 @@ class Lanes:
             if baseline.case not in (known := self._open.get(lane, set())):
                 lane.call(Lane.learn, baseline)
                 known.add(baseline.case)
-            return lane.call(Lane.run, plan, care, self._lessons.get(plan.case, Lessons()))
+            lessons = None if exhaustive else self._lessons.get(plan.case, Lessons())
+            return lane.call(Lane.run, plan, care, lessons)
 
         done = self.use(run)
         if not exhaustive:
@@ -79,11 +82,12 @@ class Lanes:
                 try:
                     lane = lane or self._start()
                     return work(lane)
-                except RigFailure:
+                except RigFailure as error:
                     self._discard(lane)
                     lane = None
-                    if last:
+                    if last or self._closed or isinstance(error, OwnBug):
                         raise
+                    self.retried.append(str(error))
             raise AssertionError("unreachable")
         finally:
             self._free.put(lane)

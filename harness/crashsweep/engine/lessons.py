@@ -1,18 +1,20 @@
-"""What earlier trials of a case have shown, which later ones need not show again."""
+"""What the slow watch has shown in earlier trials of a case, which later ones need not show."""
 
 from dataclasses import dataclass, field
-
-from crashsweep.model.baseline import Trace
 
 
 @dataclass
 class Lessons:
-    """Each set holds states of the stores, as the masked traces of the job in them."""
+    """A key stands for exactly what the stores held, and for what living processes knew."""
 
-    # The job stayed stuck there, for that many polls.
-    stuck: set[tuple[tuple[Trace, ...], int]] = field(default_factory=set)
-    # The job was done, and a fresh worker left it alone until the horizon.
-    finished: set[tuple[Trace, ...]] = field(default_factory=set)
+    # From when to when a job in that state stayed still, though a step fell in each minute.
+    minutes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # How many polls it stayed still for.
+    polls: dict[str, int] = field(default_factory=dict)
+    # For each whole run of polls: whether it brought a request that no timer sends.
+    surprises: set[bool] = field(default_factory=set)
 
     def __or__(self, other: "Lessons") -> "Lessons":
-        return Lessons(self.stuck | other.stuck, self.finished | other.finished)
+        return Lessons(
+            self.minutes | other.minutes, self.polls | other.polls, self.surprises | other.surprises
+        )

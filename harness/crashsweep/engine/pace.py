@@ -1,30 +1,18 @@
 """How big the next step of the virtual clock is.
 
 A step goes to the next deadline that a sleeper has published, or further: the longer the job has
-been quiet, the more of its idle timers may be overshot. Overshooting can change a verdict, so a
-failure is run again in fine steps before it is reported.
+been quiet, the more of its short timers may be overshot. A wait as long as the step never is.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crashsweep.analysis.standing import Standing
+from crashsweep.model import thresholds
+from crashsweep.model.thresholds import FINE, GROWTH, STARTING
 
-FINE = 1.0
 SMALLEST = 0.001
-# Some HTTP clients count half-second ticks, and never time out if those are merged.
-DURING_CALL, LONGEST_CALL = 0.5, 600
-# Steps as a share of the quiet time: just after news, while waiting, and once the job is over.
-NEAR, GROWTH, TAIL = 0.25, 0.05, 0.5
-# While recording, no recovery is timed. A job that turns out to pause is recorded again.
-RECORDING = 0.3
-# Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
-POLLS = 14_000
-# Such recovery is meant for orphans. A job that a live worker has put down gets fewer.
-POLLS_WHEN_PUT_DOWN = 1_000
-# They start once timers have had their turn, and long before a day-old key expires.
-POLLS_AFTER = 2 * 3600
-MAX_FINE_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +20,7 @@ class Care:
     """Asks for fine steps up to a time, or until the job rests after so many provider calls."""
 
     until: float
-    calls: int
+    calls: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -40,58 +28,64 @@ class Moment:
     now: float
     # Since anything but idle traffic happened.
     quiet: float
-    polls: int
-    calls: int
-    standing: Standing | None
+    calls: int = 0
+    standing: Standing | None = None
     # How long the oldest unanswered provider call has waited.
-    call_open: float | None
-    next_due: float | None
-    spinning: bool
-    # How many polls the job is to be given since the last news.
-    polls_due: int
+    call_open: float | None = None
+    # Until the first sleeper wakes.
+    until_due: float = math.inf
+    # For each wait of a worker, the time that is left of it and its whole length.
+    waits: Sequence[tuple[float, float]] = ()
+    spinning: bool = False
+    # The longest step that the slow watch allows.
+    longest: float = math.inf
 
 
 class Pace:
     def __init__(
-        self, horizon: float, pause: float, care: Care | None, *, recording: bool = False
+        self, pause: float = 0, care: Care | None = None, *, recording: bool = False
     ) -> None:
         self._recording = recording
-        self._polls_after = min(POLLS_AFTER, horizon / 2)
         # A healthy job was silent for this long, and its worker's heartbeats must keep up.
         self._pause = pause * 1.25
-        self._care, self._fine_steps = care, 0
-        self._poll_step, self._polls = FINE, 0
+        self._care = care
+        self._fine_steps = self._waiting_steps = 0
+        # The fine steps that were asked for ran out.
+        self.coarse = False
 
     def step(self, moment: Moment) -> float:
-        floor = self._floor(moment)
-        if moment.call_open is not None and moment.call_open < LONGEST_CALL:
-            floor = min(floor, DURING_CALL)
-        until_due = math.inf if moment.next_due is None else moment.next_due - moment.now
-        return max(floor, min(until_due, max(FINE, moment.quiet / 2)))
+        floor = min(self._floor(moment), moment.longest)
+        if moment.call_open is not None and moment.call_open < thresholds.LONGEST_CALL:
+            floor = min(floor, thresholds.DURING_CALL)
+        if floor > FINE:
+            long = (left for left, whole in moment.waits if whole >= floor * thresholds.ON_TIME)
+            floor = min([floor, *long])
+        return max(floor, on_time(moment))
 
     def _floor(self, moment: Moment) -> float:
-        near = min(FINE, max(SMALLEST, moment.quiet * NEAR))
+        near = min(FINE, max(SMALLEST, moment.quiet * thresholds.NEAR))
         if self._careful(moment):
-            self._fine_steps += 1
             return near
-        if moment.standing in ("done", "gone") and moment.quiet > self._pause:
-            return max(near, moment.quiet * TAIL)
         if moment.quiet < self._pause:
-            return max(near, min(moment.quiet * GROWTH, self._pause / 2000))
-        if self._recording:
-            return max(near, moment.quiet * RECORDING)
-        if self._counting_polls(moment):
-            polled, self._polls = moment.polls != self._polls, moment.polls
-            self._poll_step = max(FINE, self._poll_step / 2) if polled else self._poll_step * 1.5
-            return min(self._poll_step, max(near, moment.quiet * GROWTH))
-        return max(near, moment.quiet * GROWTH)
+            return max(near, min(moment.quiet * GROWTH, self._pause / thresholds.PAUSE_STEPS))
+        if moment.standing in ("done", "gone"):
+            return max(near, moment.quiet * thresholds.TAIL)
+        return max(near, moment.quiet * (thresholds.RECORDING if self._recording else GROWTH))
 
     def _careful(self, moment: Moment) -> bool:
-        if not self._care or moment.now >= self._care.until or self._fine_steps > MAX_FINE_STEPS:
+        if not self._care or (moment.spinning and moment.quiet > STARTING):
             return False
+        if moment.now >= self._care.until:
+            self._waiting_steps += moment.standing == "waiting"
+            return moment.standing == "waiting" and self._waiting_steps <= thresholds.WAITING_STEPS
         over = moment.standing not in (None, "waiting") and moment.calls >= self._care.calls
-        return not (over and moment.quiet > 60) and not (moment.spinning and moment.quiet > 60)
+        if over and moment.quiet > STARTING:
+            return False
+        self._fine_steps += 1
+        self.coarse = self._fine_steps > thresholds.REPLAY_STEPS
+        return not self.coarse
 
-    def _counting_polls(self, moment: Moment) -> bool:
-        owed = moment.polls < moment.polls_due and not moment.spinning
-        return owed and moment.quiet >= self._polls_after
+
+def on_time(moment: Moment) -> float:
+    """The longest step that makes no timer late. Servers get their turn even when all sleep."""
+    return min(moment.until_due, max(FINE, moment.quiet / 2))

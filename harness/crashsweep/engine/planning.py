@@ -7,14 +7,16 @@ from crashsweep.engine.faults import KINDS
 from crashsweep.engine.recorder import CALLS
 from crashsweep.model.errors import UsageError
 from crashsweep.model.names import FAULTS
-from crashsweep.model.plan import DATA_LOST, ENQUEUE, Fault, Injection, Plan, Point, matches
+from crashsweep.model.plan import DATA_LOST, ENQUEUE, HELD, Fault, Injection, Plan, Point, matches
 from crashsweep.model.table import nearest
 
 DUPLICATE = Injection(Fault("duplicate", "after", ENQUEUE), None)
 # The worker is told the same whether or not the server saw a read.
-_SAME_AROUND_A_READ = ("disconnect", "timeout", "sigterm", "sigterm-group", "outage", "restart")
+_SAME_AROUND_A_READ = ("sigterm", "sigterm-group")
 # These end the open transaction, so its last statement is undone either way.
-_ROLL_BACK = ("disconnect", "outage", "restart")
+_ROLL_BACK = ("disconnect", "outage", "restart", "sigterm-outage")
+# These keep the transaction open, and with it whatever a read has locked.
+_SILENT = ("timeout", "sigterm-timeout")
 
 
 @dataclass
@@ -33,7 +35,9 @@ def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
     kind = KINDS[name]
     for variant in kind.variants:
         for point in filter(kind.applies, points):
-            if variant == DATA_LOST and point.service != "redis":
+            if (variant == DATA_LOST and point.service != "redis") or (
+                point.idle and not kind.idle
+            ):
                 continue
             # Without a `before`, a request cannot be told from an idle one until it is answered.
             if "before" not in point.whens and (kind.before_only or kind.at_request):
@@ -79,7 +83,11 @@ def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> boo
         return False
     if earlier.point is point:
         unwritten = fault.name in ("kill", *_ROLL_BACK) and point.pending
-        return unwritten or (point.reads and fault.name in ("kill", *_SAME_AROUND_A_READ))
+        if fault.name in _SILENT or fault.variant == HELD:
+            return point.reads and not (point.pending or point.locks) and fault.variant != HELD
+        return unwritten or (
+            point.reads and fault.name in ("kill", *_ROLL_BACK, *_SAME_AROUND_A_READ)
+        )
     adjacent = point.follows and points[points.index(point) - 1] is earlier.point
     unapplied = fault.when == "before" or not point.durable
     return fault.name == "kill" and earlier.fault.when == "after" and adjacent and unapplied

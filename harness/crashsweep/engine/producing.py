@@ -1,6 +1,6 @@
 """Running `enqueue`, and the later job that probes whether a worker still works."""
 
-from crashsweep.analysis.liveness import PROBE_LIMIT, probe_ran
+from crashsweep.analysis.liveness import probe_limit, probe_ran
 from crashsweep.engine.crew import new_job
 from crashsweep.engine.stage import Stage
 from crashsweep.model.durations import spell
@@ -47,5 +47,4 @@ async def probe(stage: Stage) -> None:
         looked = stage.progress
         return probe_ran(stage.history("probe"), baseline)
 
-    limit = min(PROBE_LIMIT, stage.horizon) if stage.real else PROBE_LIMIT
-    await stage.until(ran, limit + 2 * baseline.duration)
+    await stage.until(ran, probe_limit(stage.history("probe"), baseline) + 2 * baseline.duration)

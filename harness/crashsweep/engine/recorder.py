@@ -1,17 +1,19 @@
 """Turns the relay's traffic into a history, and springs the trap at a fault's point."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from crashsweep.analysis import traffic
-from crashsweep.analysis.jobs import learn
+from crashsweep.analysis.habits import Habit, habit_of
+from crashsweep.analysis.jobs import learn, tokens
 from crashsweep.analysis.shapes import text_of
 from crashsweep.model.baseline import Background
 from crashsweep.model.exchange import Reply, Request
 from crashsweep.model.history import Event, Idle, Job, Operation
-from crashsweep.model.plan import Injection
+from crashsweep.model.plan import ENQUEUE, Injection
 from crashsweep.model.secrets import mask
+from crashsweep.model.thresholds import REAL_DIRECTLY, REPEATS_OF_NONE
 from crashsweep.rig.connection import Connection
 from crashsweep.rig.rig import Rig
 from crashsweep.wire.framer import WireError
@@ -19,8 +21,6 @@ from crashsweep.wire.framer import WireError
 SETUP = "setup"
 MAX_EVENTS = 100_000
 CALLS = ("provider", "mail")
-# An operation sent this soon after the last reply, by the same process, follows it directly.
-DIRECTLY = 0.1
 
 
 class Unclear(Exception):
@@ -54,6 +54,7 @@ class Catch:
 
     injection: Injection
     connection: Connection
+    request: Request
     operation: str
     progress: int
 
@@ -63,13 +64,13 @@ class Repeats:
     """How often one operation is recorded, since the last fault, before it counts as idle."""
 
     # A stuck job can renew its lease for ever. That must not keep time from passing.
-    of_a_job: int
+    of_a_job: float
     # Nor must housekeeping that the idle run happened not to show.
-    anonymous: int
+    anonymous: float
     # The clean run's count of each shape, which is well within the limit.
     clean: Counter[str] = field(default_factory=Counter)
 
-    def limit(self, shape: str, *, owned: bool) -> int:
+    def limit(self, shape: str, *, owned: bool) -> float:
         return max(self.of_a_job if owned else self.anonymous, 3 * self.clean[shape])
 
 
@@ -87,14 +88,31 @@ class Recorder:
         self.services: set[str] = set()
         self.connected: set[str] = set()
         self.on_traffic: Callable[[str], None] | None = None
+        self.on_answer: Callable[[Connection, Exchange, traffic.Answered], None] | None = None
         self.armed: Injection | None = None
         self.at_request = False
         self.caught: Catch | None = None
+        # Calls that wait until all else sleeps, so that an idle point can come before the job ends.
+        self.delayed: list[Connection] = []
         # Operations of the job, idle operations, and the time at which anything last happened.
-        self.progress = self.polls = self.polls_at_news = 0
+        self.progress = self.polls = 0
         self.last_news = rig.elapsed()
+        # Reads and renewals are news, but do not move the job.
+        self.last_moved = rig.elapsed()
+        # How often a process has sent its most frequent request since then.
+        self.polls_since_moved = 0
+        # The steps that the clock has taken.
+        self.steps = 0
+        # An operation that an idle worker does not have was only counted.
+        self.folded_repeats = False
+        # While it is a set, each request with no job's id is put in it.
+        self.habits: set[Habit] | None = None
+        # The requests to a store, by process and shape, and the errors that each store has given.
+        self.requests: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.errors: Counter[str] = Counter()
+        # What looks like an id in the traffic of a later job's enqueuer.
+        self.echoed: set[str] = set()
         self.last_talker = ""
-        self.polled_at: dict[str, float] = {}
         self.operations_by: Counter[str] = Counter()
         self._lines: dict[Connection, Line] = {}
         self._sprung: dict[Connection, float] = {}
@@ -103,11 +121,17 @@ class Recorder:
         self._folded: dict[str, Idle] = {}
         self._faults = self._calls = 0
         self._last: Operation | None = None
+        self._last_step = 0
+        self._since_moved: Counter[tuple[str, str]] = Counter()
+        self.claimed = False
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, *, moves: bool = True) -> None:
         self.flush()
         self.events.append(event)
-        self.last_news, self.polls_at_news = self._rig.elapsed(), self.polls
+        self.last_news = self._rig.elapsed()
+        if moves:
+            self.last_moved, self.polls_since_moved = self.last_news, 0
+            self._since_moved.clear()
         if len(self.events) > MAX_EVENTS:
             raise Unclear(f"the history passed the limit of {MAX_EVENTS:,} events")
 
@@ -157,6 +181,7 @@ class Recorder:
             traffic.learn_request(self.background, sent, request)
         elif self.on_traffic and not sent.idle:
             self.on_traffic(connection.process)
+        self._count(connection, sent, request)
         self._sent[sent.key] += 1
         nth = self._sent[sent.key]
         line.waiting.append(
@@ -165,6 +190,9 @@ class Recorder:
         point = self.armed.point if self.armed and self.at_request else None
         if point and point.shape == sent.key and point.nth_sent == nth:
             return self._spring(connection, request)
+        if service in CALLS and self.armed and self.armed.point and self.armed.point.after_claim:
+            self.delayed.append(connection)
+            return True
         return False
 
     def answered(self, connection: Connection, request: Request, reply: Reply) -> bool:
@@ -180,28 +208,47 @@ class Recorder:
             others = {id_ for job in self.jobs for id_ in job.ids}
             taken = self.background.tokens | others
             self.jobs[index] = learn(self.jobs[index], connection.service, request, reply, taken)
+            self.echoed.update(tokens(request, reply) if self.jobs[index].probe else ())
         answer = traffic.classify_reply(sent, reply, self.jobs, self.background)
         line.transaction = (answer.jobs or line.transaction) if request.pending else ()
         if self._learning:
             traffic.learn_reply(self.background, sent, reply)
+        self.errors[connection.service] += reply.kind == "error"
+        if self.on_answer:
+            self.on_answer(connection, exchange, answer)
         if answer.idle:
             self._fold(connection)
-            return False
+            return self._at_idle_point(sent, answer) and self._spring(connection, request)
         self._answered[sent.key, answer.key] += 1
         nth = self._answered[sent.key, answer.key]
         limit = self._repeats.limit(sent.key, owned=bool(answer.jobs))
         if nth > limit and connection.service not in CALLS:
+            self.folded_repeats = True
             self._fold(connection)
             return False
-        self._record(connection, exchange, reply, answer)
+        self._record(connection, exchange, reply, answer, nth)
         point = self.armed.point if self.armed and not self.at_request else None
         if point and (point.shape, point.reply, point.nth_answered) == (sent.key, answer.key, nth):
             return self._spring(connection, request)
         return False
 
+    def _count(self, connection: Connection, sent: traffic.Sent, request: Request) -> None:
+        if connection.service not in CALLS:
+            self.requests[connection.process][sent.key] += 1
+        self._since_moved[connection.process, sent.key] += 1
+        count = self._since_moved[connection.process, sent.key]
+        self.polls_since_moved = max(self.polls_since_moved, count)
+        if self.habits is not None and not sent.jobs:
+            self.habits.add(habit_of(sent.key, request))
+
+    def _at_idle_point(self, sent: traffic.Sent, answer: traffic.Answered) -> bool:
+        point = self.armed.point if self.armed else None
+        if not point or not point.idle or (point.after_claim and not self.claimed):
+            return False
+        return (point.shape, point.reply) == (sent.key, answer.key)
+
     def _fold(self, connection: Connection) -> None:
         process = connection.process
-        self.polled_at[connection.service] = self._rig.elapsed()
         self.polls += 1
         self.last_talker = process
         stretch = self._folded.get(process)
@@ -209,11 +256,18 @@ class Recorder:
         self._folded[process] = Idle(at, process, count + 1)
 
     def _record(
-        self, connection: Connection, exchange: Exchange, reply: Reply, answer: traffic.Answered
+        self,
+        connection: Connection,
+        exchange: Exchange,
+        reply: Reply,
+        answer: traffic.Answered,
+        nth: int,
     ) -> None:
         sent, process, last = exchange.sent, connection.process, self._last
         role, now = self.roles[process], self._rig.elapsed()
-        directly = last is not None and last.process == process and now - last.at < DIRECTLY
+        soon = last is not None and last.process == process and now - last.at < REAL_DIRECTLY
+        directly = soon and self._last_step == self.steps
+        self._last_step = self.steps
         self._last = Operation(
             at=now,
             process=process,
@@ -230,15 +284,18 @@ class Recorder:
             reads=sent.shape.reads,
             pending=exchange.request.pending,
             follows=directly and exchange.progress == self.progress,
+            locks=sent.shape.locks,
         )
         self.progress += 1
         self.operations_by[process] += 1
-        self.add(self._last)
+        self.claimed |= bool(answer.jobs) and role != ENQUEUE
+        fresh = nth <= max(REPEATS_OF_NONE, self._repeats.clean[sent.key])
+        self.add(self._last, moves=connection.service in CALLS or (fresh and not sent.shape.reads))
 
     def _spring(self, connection: Connection, request: Request) -> bool:
         assert self.armed
         operation = mask(text_of(connection.service, request))
-        self.caught = Catch(self.armed, connection, operation, self.progress)
+        self.caught = Catch(self.armed, connection, request, operation, self.progress)
         self.armed = None
         self._sprung[connection] = self._rig.elapsed()
         return True

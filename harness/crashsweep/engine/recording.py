@@ -3,26 +3,29 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+from crashsweep.analysis.habits import Habit
 from crashsweep.analysis.jobs import call_shape
-from crashsweep.analysis.points import job_operations
+from crashsweep.analysis.points import claim_of, job_operations
 from crashsweep.engine import stores
+from crashsweep.engine.changes import Changes
 from crashsweep.engine.crew import new_job
+from crashsweep.engine.pace import Care, Pace
 from crashsweep.engine.producing import ended_badly, enqueue, start_probe
 from crashsweep.engine.recorder import SETUP
 from crashsweep.engine.stage import Stage
 from crashsweep.engine.tasks import Wait
+from crashsweep.engine.watch import Minutes
 from crashsweep.model.baseline import Recording, Trace
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Lifecycle, Operation
+from crashsweep.model.history import Lifecycle, Operation, Place
 from crashsweep.model.plan import ENQUEUE, WORKER
+from crashsweep.model.thresholds import LEAP, LEAPS, POLLS_AFTER, REAL_QUIET, STARTING
 from crashsweep.rig import system
 from crashsweep.rig.environment import VARIABLES
 from crashsweep.rig.processes import Process
 from crashsweep.rig.rig import NeedsRealClock
 
 LONGEST_SETUP = 3600.0
-# On the real clock, an idle run or a repeated clean run ends after this long with nothing new.
-REAL_QUIET = 4.0
 LONGEST_START = 60.0
 
 
@@ -124,16 +127,48 @@ async def idle(stage: Stage) -> None:
         raise _never_connected(stage, worker)
     start = stage.now
     end = start + stage.horizon
-    await Wait(
-        check, lambda: min(end, max(start, recorder.last_news) + REAL_QUIET) if stage.real else end
-    )
-    inspector.inspect_all()
     background = recorder.background
+    if stage.real:
+        await Wait(check, lambda: min(end, max(start, recorder.last_news) + REAL_QUIET))
+    else:
+        await stage.until(check, min(STARTING, stage.horizon))
+        background.places |= stores.contents(stage.rig).keys()
+        _watch_each_minute(stage)
+        habits = await _habits(stage, check, end - stage.now)
+        background.places |= stores.contents(stage.rig).keys()
+        if stage.fast:
+            background.regular = set.intersection(
+                *[await _leap(stage, check) for _ in range(LEAPS)]
+            )
+            background.irregular = bool(habits - background.regular)
+    inspector.inspect_all()
+    background.places |= stores.contents(stage.rig).keys()
     background.calls = set(map(call_shape, stage.rig.ledger.calls))
     background.services = recorder.services
     background.busiest = stage.rig.clock.busiest
     exits = [e for e in recorder.events if isinstance(e, Lifecycle) and e.change == "exited"]
     background.exiting = {event.role for event in exits if not event.after_jump}
+    background.impatient = {event.role for event in exits if event.after_jump}
+
+
+def _watch_each_minute(stage: Stage) -> None:
+    minutes = Minutes(stage.recorder)
+    stage.watch = lambda: minutes.longest(stage.rig.clock.wall())
+
+
+async def _habits(stage: Stage, check: Callable[[], bool], seconds: float) -> set[Habit]:
+    habits = stage.recorder.habits = set()
+    await stage.until(check, seconds)
+    return habits
+
+
+async def _leap(stage: Stage, check: Callable[[], bool]) -> set[Habit]:
+    """Every timer fires after a leap. What goes by the time of day, or by a count, does not."""
+    habits = stage.recorder.habits = set()
+    stage.advance(stage.horizon + LEAP)
+    stage.pace = Pace(care=Care(stage.now + STARTING))
+    await stage.until(check, STARTING)
+    return habits
 
 
 class CleanRun:
@@ -144,6 +179,9 @@ class CleanRun:
         self._traces: list[tuple[int, tuple[Trace, ...]]] = []
         self._inspector = Inspector(stage)
         self._looked, self._moved = -1, 0.0
+        self._contents: list[tuple[int, dict[str, Place]]] = []
+        self._read_at = -1.0
+        self._changes: Changes | None = None
 
     async def play(self) -> None:
         stage, jobs = self._stage, self._stage.recorder.jobs
@@ -152,12 +190,17 @@ class CleanRun:
             await enqueue(stage, index)
         stage.recorder.add(stores.observe(stage.rig, jobs, "enqueued"))
         stage.on_pause = self._note_traces
+        self._changes = Changes(stage)
+        stage.recorder.on_answer = self._changes.note
+        if stage.recorder.background.irregular:
+            _watch_each_minute(stage)
         stage.crew.start_all()
         await self._to_the_end()
         self._note_traces()
         stage.recorder.add(stores.observe(stage.rig, jobs, "final"))
         if self._pause is not None:
-            stage.on_pause = None
+            stage.on_pause = stage.recorder.on_answer = None
+            await self._just_after_a_claim()
             await start_probe(stage)
             await self._to_the_end()
 
@@ -167,11 +210,39 @@ class CleanRun:
         times = [operation.at for operation in job_operations(history.before_probe().events)]
         pause = max((later - earlier for earlier, later in pairwise(times)), default=0)
         services = frozenset(stage.recorder.services)
-        return Recording(history, tuple(self._traces), services, stage.rig.clock.busiest, pause)
+        assert self._changes
+        return Recording(
+            history=history,
+            traces=tuple(self._traces),
+            services=services,
+            busiest=stage.rig.clock.busiest,
+            pause=pause,
+            chores=self._changes.chores(),
+            queue=self._changes.queue(),
+            echoed=frozenset(stage.recorder.echoed),
+            contents=tuple(self._contents),
+        )
+
+    async def _just_after_a_claim(self) -> None:
+        """A job that comes now waits the longest to be picked up."""
+        stage = self._stage
+        claim = claim_of(stage.history("claim").each(Operation), WORKER)
+
+        def asked() -> int:
+            return sum(made[claim or ""] for made in stage.recorder.requests.values())
+
+        if claim and not stage.real:
+            before = asked()
+            stage.pace = Pace(self._pause or 0, Care(stage.now + STARTING), recording=True)
+            await stage.until(lambda: asked() > before, stage.horizon * POLLS_AFTER)
 
     def _note_traces(self) -> None:
         self._inspector.inspect_all()
         self._traces.append((len(self._stage.recorder.events), self._stage.traces()))
+        recorder = self._stage.recorder
+        if self._read_at != recorder.last_moved:
+            self._read_at = recorder.last_moved
+            self._contents.append((len(recorder.events), stores.contents(self._stage.rig)))
 
     async def _to_the_end(self) -> None:
         stage = self._stage

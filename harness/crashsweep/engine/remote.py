@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from crashsweep.model.errors import CrashsweepError, RigFailure
+from crashsweep.model.errors import CrashsweepError, OwnBug, RigFailure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -94,7 +94,7 @@ def serve() -> None:
             except CrashsweepError as error:
                 pipe.send((error, None))
             except Exception:
-                failure = RigFailure(f"a bug in crashsweep:\n{traceback.format_exc()}")
+                failure = OwnBug(f"a bug in crashsweep:\n{traceback.format_exc()}")
                 pipe.send((failure, None))
     except (_Stop, EOFError, OSError):
         pass

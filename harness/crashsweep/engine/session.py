@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,15 @@ from types import TracebackType
 from typing import Literal, Self
 
 from crashsweep.engine.archive import Archive, shown
+from crashsweep.engine.controls import Controls
 from crashsweep.engine.lanes import Lanes, default_count
 from crashsweep.engine.survey import Brief, Survey, survey
+from crashsweep.model import thresholds
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.options import MAX_LANES, Options
 from crashsweep.model.result import Report
 from crashsweep.model.table import nearest
 from crashsweep.model.target import Case, Target
-from crashsweep.provider.routes import routes_of
 from crashsweep.rig.backend import choose_backend, prepare
 from crashsweep.rig.rig import Blueprint, NeedsRealClock
 from crashsweep.rig.workspace import Workspace, remove_abandoned
@@ -39,11 +40,14 @@ class Session:
     ) -> None:
         env = dict(options.env)
         cases = tuple(replace(case, env={**case.env, **env}) for case in target.cases)
-        self.target = replace(target, env={**target.env, **env}, cases=cases)
+        limits = target.limits
+        limits = limits if options.polls is None else replace(limits, polls=options.polls)
+        self.target = replace(target, env={**target.env, **env}, cases=cases, limits=limits)
         self.options, self.say = options, say
         self.label = shown(target.path)
         self.cases = chosen_cases(self.target, options)
         self.archive = Archive(target, options)
+        self.controls = Controls()
         self.threads = ThreadPoolExecutor(MAX_LANES)
         self._started = time.monotonic()
         self._workspace: Workspace | None = None
@@ -72,8 +76,8 @@ class Session:
             try:
                 return self._record("virtual", backend, folder, notes)
             except NeedsRealClock as error:
-                if self.options.clock == "virtual":
-                    raise CannotRun(f"--clock virtual is not possible: {error}") from None
+                if (asked := self.options.clock) != "auto":
+                    raise CannotRun(f"--clock {asked} is not possible: {error}") from None
                 self.lanes.close()
                 notes = (f"the real clock is used, since {error}",)
                 self.say(notes[0])
@@ -97,8 +101,13 @@ class Session:
         notes = recorded.notes
         if recorded.network == "builtin" and self.options.network == "auto":
             notes += ("Toxiproxy was not found, so the relay cut the links itself",)
+        if retried := self.lanes.retried:
+            notes += (f"the harness failed, and did {len(retried):,} runs again: {retried[0]}",)
+        limits = {
+            name: value for name, value in vars(self.target.limits).items() if value is not None
+        }
         return Report(
-            clock=recorded.blueprint.clock,
+            clock="exact" if recorded.blueprint.exact else recorded.blueprint.clock,
             backend=recorded.blueprint.backend,
             network=recorded.network,
             cases=tuple(recorded.cases[name] for name in names),
@@ -106,6 +115,7 @@ class Session:
             notes=notes,
             strict=self.options.strict,
             real_s=round(time.monotonic() - self._started, 3),
+            thresholds=thresholds.listed() | limits | {"horizon": recorded.horizon},
         )
 
     def close(self) -> None:
@@ -129,21 +139,19 @@ class Session:
         folder: Path,
         notes: tuple[str, ...],
     ) -> Survey:
-        blueprint = Blueprint(clock, backend, self.options.network)
+        blueprint = Blueprint(clock, backend, self.options.network, self.options.clock == "exact")
         given = self.options.horizon or self.target.horizon
         horizon, trusted = given or HORIZONS[clock], clock == "virtual" or given is not None
         count = self.options.lanes or default_count(blueprint)
         self._lanes = Lanes(self.target, blueprint, horizon, count, None)
         self.say(f"recording {self.label}")
         (folder / clock).mkdir(exist_ok=True)
-        brief = Brief(self.target, self.label, self._needed(), blueprint, horizon, trusted, notes)
+        # A job may rightly end as any case does, so each is recorded, whichever are swept.
+        brief = Brief(
+            self.target, self.label, self.target.cases, blueprint, horizon, trusted, notes
+        )
         self._survey = survey(brief, self._lanes, self.threads, folder / clock)
         for standard in self._survey.standards.values():
             clean = standard.baseline.clean
             self.archive.save(replace(clean, id=f"{clean.case} {clean.id}"), {})
         return self._survey
-
-    def _needed(self) -> Sequence[Case]:
-        """A job that is undone must end as some case does, so then every case is needed."""
-        undoable = any(route.undone_by for route in routes_of(self.target))
-        return self.target.cases if undoable and self.target.state else self.cases

@@ -4,24 +4,20 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from crashsweep.analysis.standing import Standing, put_down, standing
+from crashsweep.analysis.standing import Standing, standing
 from crashsweep.engine import stores
 from crashsweep.engine.crew import Crew
-from crashsweep.engine.lessons import Lessons
-from crashsweep.engine.pace import FINE, POLLS, POLLS_WHEN_PUT_DOWN, Moment, Pace
+from crashsweep.engine.pace import Moment, Pace, on_time
 from crashsweep.engine.recorder import CALLS, Catch, Recorder
 from crashsweep.engine.tasks import Script, Tasks, Wait
 from crashsweep.model.baseline import Baseline, Trace
 from crashsweep.model.history import Action, History
 from crashsweep.model.target import Case
+from crashsweep.model.thresholds import FINE
 from crashsweep.rig.rig import Rig
 
 # The job must be quiet this long before the stores are asked where it stands.
 PAUSED = 1.0
-# CPU seconds of silent computing that are taken for work when no clean run says otherwise.
-PATIENCE = 20.0
-# Idle traffic this soon after anything else may be a worker's start-up, and no poll.
-STARTING = 60.0
 
 
 class Stage:
@@ -39,7 +35,7 @@ class Stage:
         self.relay = rig.relay(recorder)
         self.crew = Crew(rig, case, recorder, self.relay)
         self.tasks = Tasks()
-        self.patience = 2 + 3 * baseline.busiest if baseline else PATIENCE
+        self.patience = rig.target.limits.computing + (3 * baseline.busiest if baseline else 0)
         self.on_catch: Callable[[Catch], None] = lambda catch: None
         # Called once each time the job pauses.
         self.on_pause: Callable[[], None] | None = None
@@ -47,8 +43,15 @@ class Stage:
         self.leisurely = False
         self.faults_active = 0
         self.stores_down = 0
-        self.lessons = Lessons()
-        self.last_traces: tuple[Trace, ...] = ()
+        # Gives the longest step that may be taken now.
+        self.watch: Callable[[], float] = lambda: math.inf
+        # Why a fault may have done nothing.
+        self.doubts: list[str] = []
+        # When a step first made a timer late, and whether time has passed in a tight loop.
+        self.late_from: float | None = None
+        self.looped = False
+        # The deadline of each wait of a worker, and when it began.
+        self._waits: dict[float, float] = {}
         self._standing: tuple[float, Standing] | None = None
         self._paused_at = -1.0
         self._jumped = False
@@ -60,6 +63,11 @@ class Stage:
     @property
     def real(self) -> bool:
         return self.rig.clock.name == "real"
+
+    @property
+    def fast(self) -> bool:
+        """Steps may make timers late."""
+        return not (self.real or self.rig.exact)
 
     @property
     def quiet(self) -> float:
@@ -95,8 +103,7 @@ class Stage:
         assert self.baseline
         self.recorder.flush()
         escalated = all(stores.escalated(self.rig, job) for job in self.recorder.jobs)
-        self.last_traces = self.traces()
-        return standing(self.recorder.events, self.last_traces, self.baseline, escalated=escalated)
+        return standing(self.recorder.events, self.traces(), self.baseline, escalated=escalated)
 
     def history(self, name: str) -> History:
         self.recorder.flush()
@@ -118,6 +125,7 @@ class Stage:
                 clock.run_timers()
                 or self.crew.tend(after_jump=self._jumped)
                 or self.tasks.resume_one(self.now)
+                or self._release_delayed()
             ):
                 self._step()
 
@@ -126,6 +134,24 @@ class Stage:
         self.crew.close()
         self.relay.close()
         self.rig.reap()
+
+    def advance(self, step: float) -> None:
+        clock = self.rig.clock
+        due = clock.next_due(servers=False)
+        self._jumped = due is not None and clock.now() + step - due > FINE
+        if self._jumped and self.late_from is None:
+            self.late_from = self.now
+        self.looped |= bool(clock.loopers)
+        self.recorder.steps += not self.real
+        clock.advance(max(step, 0) + 1e-6, self)
+
+    def _release_delayed(self) -> bool:
+        delayed, self.recorder.delayed = self.recorder.delayed, []
+        if delayed and self.real:
+            self.rig.clock.settle(self)
+        for connection in delayed:
+            connection.release()
+        return bool(delayed)
 
     def _step(self) -> None:
         clock = self.rig.clock
@@ -147,9 +173,9 @@ class Stage:
         elif self.leisurely:
             step = min(limit, 0.001 if self.rig.loop.run(0.01) else 0.01)
         else:
-            step = min(limit, self.pace.step(self._moment()))
-        self._jumped = step > FINE and not self.real
-        clock.advance(max(step, 0) + 1e-6, self)
+            moment = self._moment()
+            step = min(limit, self.pace.step(moment) if self.fast else on_time(moment))
+        self.advance(step)
 
     def _moment(self) -> Moment:
         clock, recorder = self.rig.clock, self.recorder
@@ -158,34 +184,21 @@ class Stage:
             for connection, since in recorder.waiting()
             if connection.open and not self.crew.processes[connection.process].frozen
         ]
-        due = clock.next_due(servers=any(not call for call, _ in waiting))
-        found = self.standing()
+        # These look at the stores, which takes time, so they come before the deadlines are read.
+        found, longest = (self.standing(), self.watch()) if self.fast else (None, math.inf)
+        due, now = clock.next_due(servers=any(not call for call, _ in waiting)), clock.now()
+        self._waits = {end: self._waits.get(end, now) for end in clock.deadlines() if end > now}
         return Moment(
             now=self.now,
             quiet=self.quiet,
-            polls=recorder.polls - recorder.polls_at_news,
             calls=len(self.rig.ledger.calls),
             standing="resting" if self.faults_active and found in ("done", "gone") else found,
             call_open=min((age for call, age in waiting if call), default=None),
-            next_due=None if due is None else self.now + due - clock.now(),
-            spinning=bool(clock.spinners),
-            polls_due=self._polls_due() if found == "waiting" else 0,
+            until_due=math.inf if due is None else due - now,
+            waits=[(end - now, end - began) for end, began in self._waits.items()],
+            spinning=bool(clock.spinners or clock.loopers),
+            longest=math.inf if clock.spinners else longest,
         )
-
-    def polls_owed(self) -> int:
-        """How many polls a waiting job must outlast before it is taken to be stuck."""
-        live = {process.name for process in self.crew.live()}
-        return POLLS_WHEN_PUT_DOWN if put_down(self.recorder.events, live) else POLLS
-
-    def _polls_due(self) -> int:
-        """None are, unless a store that holds the job is polled and its state is new to us."""
-        since = self.recorder.last_news + STARTING
-        polled = {name for name, at in self.recorder.polled_at.items() if at > since}
-        holding = {place.partition(" ")[0] for place, _ in self.last_traces} or polled
-        if not holding & polled:
-            return 0
-        owed = self.polls_owed()
-        return 0 if (self.last_traces, owed) in self.lessons.stuck else owed
 
     # What the clock asks, to tell work from spinning.
 

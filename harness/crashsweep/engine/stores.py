@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from crashsweep.analysis.masks import mask
+from crashsweep.analysis.values import cells
 from crashsweep.model.baseline import Trace
 from crashsweep.model.errors import UsageError
-from crashsweep.model.history import Job, Observation
+from crashsweep.model.history import Job, Observation, Place, Record
 from crashsweep.model.secrets import mask as mask_secrets
 from crashsweep.model.target import Query, Rows, fill
 from crashsweep.rig.rig import Rig
+from crashsweep.rig.server import Stored
 
 # What may go into a query without changing its meaning, quoted or not.
 _INERT = re.compile(r"(?:[\w.:@+/=]|-(?!-))*")
@@ -26,6 +28,31 @@ def traces(rig: Rig, jobs: Sequence[Job]) -> tuple[Trace, ...]:
             for place, text in server.traces(ids)
         ]
     return tuple(sorted(found))
+
+
+def contents(rig: Rig) -> dict[str, Place]:
+    """Each table and key that is no longer as `setup` left it."""
+    found = {}
+    for store, server in rig.servers.items():
+        start = rig.start[store]
+        with rig.clock.flowing():
+            now = server.contents(start)
+        for name, known in {**start, **now}.items():
+            old, new = start.get(name), now.get(name)
+            if not (old and new and old.rows == new.rows and new.whole == old.whole):
+                found[f"{store} {name}"] = Place(
+                    rows=_records(new) if new else [],
+                    before=_records(old) if old else None,
+                    serial=list(known.serial),
+                    fleeting=known.fleeting,
+                    whole=known.whole,
+                    query=known.query,
+                )
+    return found
+
+
+def _records(stored: Stored) -> list[Record]:
+    return [{k: mask_secrets(v) for k, v in cells(row).items()} for row in stored.rows]
 
 
 def escalated(rig: Rig, job: Job) -> bool:
@@ -49,6 +76,7 @@ def observe(
         escalated=[final and escalated(rig, job) for job in jobs],
         places=[sorted({place for place, _ in traces(rig, [job])}) for job in jobs],
         violations=violations,
+        contents=contents(rig),
     )
 
 

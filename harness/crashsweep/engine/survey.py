@@ -1,7 +1,7 @@
 """Recording a target: `setup`, then an idle run and two clean runs of each case."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,13 +9,13 @@ from pathlib import Path
 
 from crashsweep.analysis import clean
 from crashsweep.analysis.outcome import Standard
-from crashsweep.analysis.points import build_baseline
+from crashsweep.analysis.points import build_baseline, corrected
 from crashsweep.analysis.story import rows_of
 from crashsweep.engine.lane import Lane
 from crashsweep.engine.lanes import Lanes
 from crashsweep.model.baseline import Background, Baseline, Recording
 from crashsweep.model.result import CaseResult, PointSummary, Problem
-from crashsweep.model.target import Case, Expect, Route, Target
+from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.rig.rig import Blueprint, Seed
 
@@ -58,41 +58,42 @@ def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Surve
     idle = dict(zip(alike, threads.map(partial(_idle, lanes), alike.values()), strict=True))
     recorded = list(threads.map(lambda c: _record(lanes, c, idle[repr(c.env)]), brief.cases))
     baselines = [baseline for baseline, _, _ in recorded]
-    routes = _routes(target)
+    routes = {route.name: route for route in routes_of(target)}
+    queries = [query.text for query in target.state.values()]
     standards, cases, problems = {}, {}, {}
     for case, (baseline, first, second) in zip(brief.cases, recorded, strict=True):
         escalates = target.escalated is not None
-        standard = Standard(baseline, baselines, routes, escalates, brief.horizon_trusted)
+        standard = Standard(baseline, baselines, routes, escalates, brief.horizon_trusted, queries)
         standards[case.name] = standard
         cases[case.name] = _summary(brief, standard)
         flaws = clean.flaws(target, _expect(target, case), standard, first, second)
         if flaw := next(flaws, None):
             where = f"case {case.name}: " if len(target.cases) > 1 else ""
             problems[case.name] = Problem(brief.label, flaw[0], where + flaw[1])
-    notes = (*brief.notes, *filter(None, [disclosure]))
+    notes = (*brief.notes, *filter(None, [disclosure]), *clean.uncalled(target, standard))
     return Survey(brief.blueprint, brief.horizon, network, seed, standards, cases, problems, notes)
 
 
-def _idle(lanes: Lanes, case: Case) -> Background:
-    return lanes.use(lambda lane: lane.call(Lane.record_idle, case))
+def _idle(lanes: Lanes, case: Case, varying: Iterable[tuple[str, str]] = ()) -> Background:
+    return lanes.use(lambda lane: lane.call(Lane.record_idle, case, set(varying)))
 
 
 def _record(
     lanes: Lanes, case: Case, background: Background
 ) -> tuple[Baseline, Recording, Recording]:
-    first = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, None))
-    second = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, first.pause))
+    first, second = _twice(lanes, case, background)
+    if (better := corrected(background, first, second)) != background:
+        if better.varying != background.varying:
+            idle = _idle(lanes, case, better.varying)
+            better = replace(idle, tokens=idle.tokens | better.tokens)
+        background, (first, second) = better, _twice(lanes, case, better)
     return build_baseline(background, first, second), first, second
 
 
-def _routes(target: Target) -> dict[str, Route]:
-    routes = routes_of(target)
-    return {
-        route.name: replace(
-            route, undone_by=route.undone_by and resolve(route.undone_by, routes, route.host).name
-        )
-        for route in routes
-    }
+def _twice(lanes: Lanes, case: Case, background: Background) -> tuple[Recording, Recording]:
+    first = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, None))
+    second = lanes.use(lambda lane: lane.call(Lane.record_clean, case, background, first.pause))
+    return first, second
 
 
 def _expect(target: Target, case: Case) -> Expect:

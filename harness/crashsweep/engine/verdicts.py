@@ -3,26 +3,27 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
 
 from crashsweep.analysis.accepts import failing, verdict_of, with_accepts
 from crashsweep.analysis.judge import Check, Judgement, judge
-from crashsweep.analysis.liveness import may_have_stalled
-from crashsweep.analysis.points import job_operations, recovery_points
+from crashsweep.analysis.liveness import died_idle, may_have_stalled
+from crashsweep.analysis.points import recovery_points
 from crashsweep.analysis.story import rows_of
+from crashsweep.engine.confirm import Confirmed, Judged, confirm, late_exits
 from crashsweep.engine.lane import Run
-from crashsweep.engine.pace import FINE, GROWTH, Care
+from crashsweep.engine.pace import Care
 from crashsweep.engine.planning import Family, aim
 from crashsweep.engine.session import Session
 from crashsweep.engine.trial import wants_probe
-from crashsweep.model.errors import RigFailure
-from crashsweep.model.exchange import Call
-from crashsweep.model.history import Fired, History, Lifecycle
+from crashsweep.model import shortcuts
+from crashsweep.model.errors import OwnBug, RigFailure
+from crashsweep.model.history import Fired, History
 from crashsweep.model.plan import ENQUEUE, Fault, Plan
 from crashsweep.model.result import Landing, TrialResult
 
-# A failure that its first replay does not confirm is run this many times in all.
-RUNS = 5
+# These hold a value against the clean runs', which may agree by chance.
+_BY_COMPARISON = ("wrong-effect", "state-differs")
 LOG_LINES, LOG_WIDTH = 40, 400
 
 
@@ -32,13 +33,6 @@ class Performed:
     result: TrialResult
     history: History
     judgement: Judgement
-
-
-@dataclass(frozen=True)
-class _Judged:
-    run: Run
-    judgement: Judgement
-    failures: frozenset[str]
 
 
 class Verdicts:
@@ -79,54 +73,56 @@ class Verdicts:
         history, baseline = done.history, self._session.survey.standards[plan.case].baseline
         if plan.probe or _stalled(done.judgement) or history.observed("final") is None:
             return [done]
-        if wants_probe(history.before_probe()) and (
-            self._session.options.exhaustive or may_have_stalled(history, baseline)
-        ):
+        if not wants_probe(history.before_probe()) or died_idle(history):
+            return [done]
+        if self._session.options.exhaustive or may_have_stalled(history, baseline):
             return [done, self._confirmed(replace(plan, probe=True))]
-        return [done]
+        used = (*done.result.shortcuts, shortcuts.ONE_PROBE)
+        return [replace(done, result=replace(done.result, shortcuts=used))]
 
     def _confirmed(self, plan: Plan) -> Performed:
-        runs = [self._attempt(plan, None)]
-        if runs[0].run.trouble or runs[0].run.history.unfired:
-            runs = [self._attempt(plan, _care(runs[0].run.history))]
-        fast = runs[0]
-        if not fast.failures:
-            return self._performed(plan, fast, runs)
-        care = _care(fast.run.history)
-        runs.append(self._attempt(plan, care))
-        if runs[1].failures == fast.failures:
-            return self._performed(plan, runs[1], runs)
-        runs += [self._attempt(plan, care) for _ in range(RUNS - 2)]
-        careful = runs[1:]
-        agreed = len({(run.failures, run.judgement.doubt) for run in careful}) == 1
-        if agreed and not careful[0].judgement.doubt and _took_big_steps(fast.run.history):
-            return self._performed(plan, careful[0], runs)
-        failed = [run for run in runs if run.failures]
-        flaky = (len(failed), len(runs)) if len(failed) < len(runs) else None
-        return self._performed(plan, max(failed, key=lambda run: len(run.failures)), runs, flaky)
+        survey = self._session.survey
+        baseline = survey.standards[plan.case].baseline
+        confirmed = confirm(partial(self._attempt, plan), baseline, exact=survey.blueprint.exact)
+        return self._performed(plan, confirmed)
 
-    def _attempt(self, plan: Plan, care: Care | None) -> _Judged:
+    def _attempt(self, plan: Plan, care: Care | None) -> Judged:
         session = self._session
         standard = session.survey.standards[plan.case]
         try:
             run = session.lanes.run(standard.baseline, plan, care, session.options.exhaustive)
+            judgement = (
+                Judgement(doubt=run.trouble)
+                if run.trouble
+                else judge(run.history, standard, self._checks)
+            )
+            if any(finding.check in _BY_COMPARISON for finding in judgement.findings):
+                wider = session.controls.widen(standard, session.lanes)
+                judgement = judge(run.history, wider, self._checks)
         except RigFailure as error:
             clock, horizon = session.survey.blueprint.clock, session.survey.horizon
-            nothing = History(plan.id, plan.case, clock, horizon, (), ())
-            run = Run(nothing, {}, 0, f"the harness failed twice, and not the worker: {error}")
-        judgement = (
-            Judgement(doubt=run.trouble)
-            if run.trouble
-            else judge(run.history, standard, self._checks)
-        )
+            often = "" if isinstance(error, OwnBug) else " twice"
+            trouble = f"the harness failed{often}, and not the worker: {error}"
+            run = Run(History(plan.id, plan.case, clock, horizon, (), ()), {}, 0, trouble)
+            judgement = Judgement(doubt=trouble)
         landings = _landings(plan, run.history)
         findings = with_accepts(judgement.findings, session.target.accepts, plan.case, landings)
-        return _Judged(run, replace(judgement, findings=findings), failing(findings, self._strict))
+        return Judged(run, replace(judgement, findings=findings), failing(findings, self._strict))
 
-    def _performed(
-        self, plan: Plan, shown: _Judged, runs: list[_Judged], flaky: tuple[int, int] | None = None
-    ) -> Performed:
+    def _performed(self, plan: Plan, confirmed: Confirmed) -> Performed:
+        session, shown, runs = self._session, confirmed.shown, confirmed.runs
         history, judgement = shown.run.history, shown.judgement
+        if confirmed.late:
+            late = with_accepts(
+                confirmed.late, session.target.accepts, plan.case, _landings(plan, history)
+            )
+            judgement = replace(judgement, findings=(*judgement.findings, *late))
+            session.archive.save(
+                replace(runs[0].run.history, id=f"{plan.id} late"), runs[0].run.logs
+            )
+        used = history.shortcuts
+        if late_exits(history, session.survey.standards[plan.case].baseline):
+            used += (shortcuts.LATE_EXIT,)
         verdict = verdict_of(judgement.findings, judgement.doubt, self._strict)
         telling = verdict != "pass" or judgement.findings
         result = TrialResult(
@@ -140,11 +136,13 @@ class Verdicts:
             virtual_s=round(history.duration, 3),
             endings=judgement.endings,
             reason=judgement.doubt if verdict == "inconclusive" else None,
-            flaky=flaky,
+            flaky=confirmed.flaky,
             replay=self._replay(plan),
             saved=self._session.archive.save(history, shown.run.logs),
             rows=rows_of(history, stalled=plan.probe or _stalled(judgement)),
             logs={name: _tail(log) for name, log in shown.run.logs.items() if telling and log},
+            shortcuts=used,
+            notes=judgement.notes,
         )
         return Performed(plan, result, history, judgement)
 
@@ -162,13 +160,16 @@ class Verdicts:
             endings=done.result.endings,
             same_as=done.result.id,
             replay=self._replay(twin),
+            shortcuts=(shortcuts.SHARED, *done.result.shortcuts),
+            notes=done.result.notes,
         )
 
     def _replay(self, plan: Plan) -> str:
         """It names what decides the verdict, and nothing that is particular to this machine."""
         options, label = self._session.options, self._session.label
         words = ["crashsweep", "replay", plan.id, *([] if label == "crashsweep.toml" else [label])]
-        words += ["--clock", options.clock] if options.clock == "real" else []
+        words += ["--clock", options.clock] if options.clock in ("real", "exact") else []
+        words += [] if options.polls is None else ["--polls", str(options.polls)]
         words += ["--horizon", f"{options.horizon:g}s"] if options.horizon else []
         words += ["--strict"] if options.strict else []
         for name, value in options.env:
@@ -192,23 +193,6 @@ def _landings(plan: Plan, history: History | None) -> tuple[Landing, ...]:
         )
         landings.append(landing)
     return tuple(landings)
-
-
-def _moments(history: History) -> list[float]:
-    events = history.before_probe().events
-    others = [event.at for event in events if isinstance(event, Call | Lifecycle | Fired)]
-    return sorted([0, *others, *(op.at for op in job_operations(events))])
-
-
-def _care(history: History) -> Care:
-    calls = len(list(history.before_probe().each(Call)))
-    return Care(until=max(60.0, 1.25 * _moments(history)[-1]), calls=calls)
-
-
-def _took_big_steps(history: History) -> bool:
-    """Whether the job was ever quiet for long enough that the clock overshot timers."""
-    gaps = (later - earlier for earlier, later in pairwise(_moments(history)))
-    return history.clock == "virtual" and (history.unsettled or max(gaps) * GROWTH > FINE)
 
 
 def _tail(log: str) -> str:

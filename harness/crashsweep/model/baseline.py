@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from crashsweep.model.history import History
+from crashsweep.model.history import History, Place
 from crashsweep.model.plan import Point
 
 # A trace of a job in a store, as (place, text), with all that varies masked.
@@ -26,6 +26,16 @@ class Background:
     exiting: set[str] = field(default_factory=set)
     # The longest stretch of computing, in CPU seconds, between one sleep and the next.
     busiest: float = 0
+    # Roles that exit when a timer is late, as a watchdog makes them.
+    impatient: set[str] = field(default_factory=set)
+    # The requests, with their flags, that come after any step that is long enough.
+    regular: set[tuple[str, ...]] = field(default_factory=set)
+    # Some other request comes too, so something goes by the time of day or by a count.
+    irregular: bool = False
+    # The tables and keys that change with no job.
+    places: set[str] = field(default_factory=set)
+    # The words on each side of one that differs from run to run, so that it is in no shape.
+    varying: set[tuple[str, str]] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,14 @@ class Recording:
     busiest: float
     # The longest time for which the job was silent and then moved again.
     pause: float
+    # The writes of an idle worker that changed a store.
+    chores: tuple[Point, ...] = ()
+    # The tables and keys that those and the claim changed, or that the claim names.
+    queue: frozenset[str] = frozenset()
+    # The first job's ids that a second job's `enqueue` showed too.
+    echoed: frozenset[str] = frozenset()
+    # What the stores held each time the job had moved, with the number of events up to then.
+    contents: tuple[tuple[int, dict[str, Place]], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,16 +64,24 @@ class Baseline:
     case: str
     background: Background
     clean: History
+    # The other clean runs. What differs between them is not held against a trial.
+    repeats: tuple[History, ...]
     points: tuple[Point, ...]
-    # The fields of provider calls that are the same in every clean run, by route.
-    steady: dict[str, frozenset[str]]
+    # The tables and keys that are the queue's own.
+    queue: frozenset[str]
     # The shapes of the writes that follow the last provider call, and the last with a job's id.
-    closing: frozenset[str]
+    closing: tuple[str, ...]
     last_write: str | None
     # The job's traces once it is over.
     rests: frozenset[tuple[Trace, ...]]
     # From the workers' start to the first point, and to the last.
     latency: float
     duration: float
+    # How long a worker that has just found no job takes to begin a new one.
+    pick_up: float
     pause: float
     busiest: float
+    # By table or key, the columns that differ between clean runs, and so hold an id or the like.
+    random: dict[str, set[str]] = field(default_factory=dict)
+    # Digests of what the stores say once the job is over, bookkeeping aside.
+    ends: frozenset[str] = frozenset()

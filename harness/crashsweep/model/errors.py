@@ -19,3 +19,7 @@ class CannotRun(CrashsweepError):
 
 class RigFailure(CrashsweepError):
     """A server, Toxiproxy or the relay failed by itself. The worker is never blamed for it."""
+
+
+class OwnBug(RigFailure):
+    """crashsweep's own code raised. A second try could only hide that."""

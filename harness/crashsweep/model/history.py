@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, TypedDict, TypeVar
 
 from crashsweep.model.exchange import Call
 from crashsweep.model.result import When
@@ -30,6 +30,7 @@ class Operation:
     reads: bool = False
     pending: bool = False
     follows: bool = False
+    locks: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class Lifecycle:
     role: str
     change: Literal["started", "exited", "killed"]
     status: int | None = None
-    # It came straight after a big step of the virtual clock, which may be its cause.
+    # It came straight after a step that made a timer late, which may be its cause.
     after_jump: bool = False
 
 
@@ -76,6 +77,25 @@ class Action:
     kind: Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"] = ""
 
 
+Record = dict[str, str]
+
+
+class Place(TypedDict):
+    """A table or a key that has changed since `setup`."""
+
+    rows: list[Record]
+    # Its rows after `setup`, if it was there.
+    before: list[Record] | None
+    # The columns that the store numbers.
+    serial: list[str]
+    # It goes away by itself, at a time or with its connection.
+    fleeting: bool
+    # False if it was too big to read, or locked.
+    whole: bool
+    # A value for `[state]` that reads it, with `{column}` to fill in.
+    query: str
+
+
 @dataclass(frozen=True, slots=True)
 class Observation:
     """What the stores hold. Lists have an entry for each job."""
@@ -87,6 +107,7 @@ class Observation:
     # The places that hold a trace of the job, such as `redis queue:{job}`.
     places: list[list[str]]
     violations: dict[str, Rows] = field(default_factory=dict)
+    contents: dict[str, Place] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -119,8 +140,15 @@ class History:
     unfired: tuple[str, ...] = ()
     # The job had not come to rest: a longer wait might have seen it run again.
     unsettled: bool = False
-    # Idle operations since the job last moved.
+    # How often a process has sent its most frequent request since the job last moved.
     polls: int = 0
+    shortcuts: tuple[str, ...] = ()
+    # Why a fault may have done nothing.
+    doubts: tuple[str, ...] = ()
+    # Each process that computed for longer than it was waited for, and for how many CPU seconds.
+    given_up: dict[str, float] = field(default_factory=dict)
+    # When a step first made a timer late.
+    late_from: float | None = None
 
     def each(self, kind: type[E]) -> Iterator[E]:
         return (event for event in self.events if isinstance(event, kind))
@@ -132,6 +160,10 @@ class History:
 
     def observed(self, moment: str) -> Observation | None:
         return next((seen for seen in self.each(Observation) if seen.moment == moment), None)
+
+    def contents(self, moment: str) -> dict[str, Place]:
+        seen = self.observed(moment)
+        return seen.contents if seen else {}
 
     def before_probe(self) -> "History":
         for index, event in enumerate(self.events):

@@ -14,6 +14,7 @@ from crashsweep.model.target import (
     Accept,
     Case,
     Expect,
+    Limits,
     Query,
     Service,
     Store,
@@ -24,13 +25,14 @@ from crashsweep.model.tomlfile import read_toml
 TOP_KEYS = (
     *TOP_VALUES,
     *("env", "sidecar", "service", "state", "invariant", "expect"),
-    *("route", "provider", "case", "fault", "accept"),
+    *("route", "provider", "case", "fault", "accept", "limit"),
 )
 SERVICE_KEYS = ("version", "image", "settings")
 EXPECT_KEYS = ("effects", "state")
 CASE_KEYS = ("refuse", "enqueue", "env", "expect")
 FAULT_KEYS = ("duration",)
 ACCEPT_KEYS = ("check", "fault", "point", "reason", "when", "case")
+LIMIT_KEYS = ("polls", "attempts", "computing")
 QUERY_KEYS = ("postgres", "redis")
 
 MAX_WORKERS = 64
@@ -90,6 +92,15 @@ def _target(top: Table) -> Target:
         durations=_durations(top.table("fault")),
         accepts=tuple(_accept(entry, cases) for entry in _accept_entries(top)),
         direct=_ports(top, "direct"),
+        limits=_limits(top.table("limit").only(LIMIT_KEYS)),
+    )
+
+
+def _limits(keys: Table) -> Limits:
+    return Limits(
+        keys.integer("polls", 0, 10**9) if "polls" in keys else Limits.polls,
+        keys.integer("attempts", 2, 10**6) if "attempts" in keys else None,
+        keys.duration("computing", zero=False) if "computing" in keys else Limits.computing,
     )
 
 

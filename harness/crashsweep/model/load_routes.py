@@ -20,6 +20,8 @@ ROUTE_KEYS = (
     "lookup",
     "undone_by",
     "delivery",
+    "varies",
+    "same_as",
 )
 PROVIDER_KEYS = ("host", "app", "preset")
 SOURCE_KEYS = ("header", "field")
@@ -124,6 +126,8 @@ def _configure(route: Route, keys: Table) -> Route:
         deadline=_source(keys, "deadline") if "deadline" in keys else None,
         lookup=_reference(keys, "lookup"),
         undone_by=_reference(keys, "undone_by"),
+        varies=tuple(keys.texts("varies")) if keys.data.get("varies", []) != [] else (),
+        same_as=_reference(keys, "same_as"),
         delivery=(
             keys.choice("delivery", get_args(Delivery)) if "delivery" in keys else route.delivery
         ),

@@ -20,6 +20,9 @@ EVERY_FAULT = (
     "http-400",
     "always-500",
     "always-kill",
+    "always-timeout",
+    "sigterm-timeout",
+    "sigterm-outage",
 )
 # `all` leaves out `duplicate`: some apps mean a second enqueue as a second job.
 FAULTS = (*EVERY_FAULT, "duplicate")
@@ -35,9 +38,21 @@ DURATIONS = {
     "freeze": float("inf"),
 }
 
-WARNINGS = ("stranded-claim", "worker-exit", "retry-storm", "retried-permanent")
+# These hit every attempt at a call, so the job cannot succeed.
+EVERY_ATTEMPT = ("always-500", "always-kill", "always-timeout")
+
+WARNINGS = (
+    "stranded-claim",
+    "worker-exit",
+    "retry-storm",
+    "retried-permanent",
+    "state-differs",
+    "late-timer",
+)
+# What the provider did. Waiting longer cannot take it back, so one run that shows it is enough.
+WITNESSED = ("duplicate-effect", "wrong-effect", "unexpected-effect")
 CHECKS = (
-    "duplicate-effect",
+    *WITNESSED,
     "lost-effect",
     "inconsistent-state",
     "stalled-worker",

@@ -24,8 +24,10 @@ class Options:
     exhaustive: bool = False
     lanes: int | None = None
     shard: tuple[int, int] | None = None
-    clock: Literal["auto", "virtual", "real"] = "auto"
+    clock: Literal["auto", "virtual", "exact", "real"] = "auto"
     horizon: float | None = None
+    # In place of the target's `limit.polls`.
+    polls: int | None = None
     backend: Literal["auto", "docker", "local"] = "auto"
     network: Literal["auto", "toxiproxy", "builtin"] = "auto"
     # Where histories and logs go. The default is `.crashsweep` beside the target file.
@@ -68,3 +70,9 @@ def lane_count(flag: str, text: str | None) -> int | None:
     if not (text.isdecimal() and 1 <= int(text) <= MAX_LANES):
         raise UsageError(f"{flag}: {text!r} is not a number of lanes from 1 to {MAX_LANES}")
     return int(text)
+
+
+def poll_count(flag: str, text: str | None) -> int | None:
+    if text and not text.isdecimal():
+        raise UsageError(f"{flag}: {text!r} is not a whole number of polls, such as 14000")
+    return int(text) if text else None

@@ -16,6 +16,8 @@ PROBE = "probe"
 # The second trial of a fault that has two.
 HELD = "held"
 DATA_LOST = "data lost"
+# Ends the name of a point that a worker with no job reaches too.
+IDLE = " (idle)"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class Point:
     pending: bool = False
     # The process sent it straight after the reply to the point before.
     follows: bool = False
+    # A read that takes a lock, which outlasts it.
+    locks: bool = False
+    # Of an idle point: it is the first such operation after the job's claim, and not of all.
+    after_claim: bool = False
+
+    @property
+    def idle(self) -> bool:
+        return self.name.endswith(IDLE)
 
     @property
     def whens(self) -> tuple[When, ...]:

@@ -71,6 +71,9 @@ class TrialResult:
     rows: tuple[Row, ...] = ()
     # The last lines that each process printed.
     logs: dict[str, str] = field(default_factory=dict)
+    shortcuts: tuple[str, ...] = ()
+    # What this verdict rests on, beside the notes of its case.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,8 @@ class Report:
     shard: tuple[int, int] | None = None
     # A digest of the ids of the whole sweep's trials, which every shard must share.
     plan: str = ""
+    # The numbers that the verdicts rest on, by name.
+    thresholds: dict[str, float] = field(default_factory=dict)
 
     @property
     def stale(self) -> tuple[AcceptUse, ...]:

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
+
+from crashsweep.model import thresholds
 
 Store = Literal["postgres", "redis"]
 Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
@@ -42,6 +45,14 @@ class Route:
     lookup: str | None = None
     undone_by: str | None = None
     delivery: Delivery = "exactly-once"
+    # Globs over the fields that may differ from one attempt or run to the next.
+    varies: tuple[str, ...] = ()
+    # The route whose effects this one's count with.
+    same_as: str | None = None
+
+    def may_vary(self, field: str) -> bool:
+        """A name covers the fields below it too."""
+        return any(fnmatchcase(f"{field}.", f"{glob}.*") for glob in self.varies)
 
     @property
     def name(self) -> str:
@@ -110,6 +121,16 @@ class Accept:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Where a trial stops waiting, beside the horizon."""
+
+    polls: int = thresholds.POLLS
+    # None leaves each fault its own number.
+    attempts: int | None = None
+    computing: float = thresholds.COMPUTING
+
+
+@dataclass(frozen=True)
 class Target:
     path: Path
     worker: tuple[str, ...]
@@ -133,6 +154,7 @@ class Target:
     accepts: tuple[Accept, ...] = ()
     # Ports that a process may connect to without the relay.
     direct: tuple[int, ...] = ()
+    limits: Limits = Limits()
 
     @property
     def folder(self) -> Path:

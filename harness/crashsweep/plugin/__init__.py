@@ -20,14 +20,15 @@ LISTS = {
     "point": "only the points that match this glob",
 }
 VALUES = {
-    "clock": "auto, virtual or real",
+    "clock": "auto, virtual, exact or real",
+    "polls": "how many polls recovery may take",
     "horizon": "how long recovery may take, such as 20s",
     "backend": "auto, docker or local",
     "network": "auto, toxiproxy or builtin",
     "lanes": "trials at once (default: the cores, or 1 under xdist)",
     "output": "the folder for histories and logs",
 }
-SWITCHES = {"strict": "warnings fail too", "exhaustive": "let no trial share a result"}
+SWITCHES = {"strict": "warnings fail too", "exhaustive": "carry nothing between trials"}
 # An item's lines for the summary. They travel on its report, which xdist sends to its controller.
 NOTES = pytest.StashKey[list[str]]()
 
@@ -49,7 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(f"crashsweep_{name}", text, type="linelist")
     for name, text in VALUES.items():
         group.addoption(f"--crashsweep-{name}", metavar=name.upper(), help=text)
-        kind: Literal["int", "string"] = "int" if name == "lanes" else "string"
+        kind: Literal["int", "string"] = "int" if name in ("lanes", "polls") else "string"
         parser.addini(f"crashsweep_{name}", text, type=kind, default=None)
     for name, text in SWITCHES.items():
         group.addoption(f"--crashsweep-{name}", action="store_true", help=text)

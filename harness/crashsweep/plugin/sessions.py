@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from crashsweep.model.errors import CrashsweepError, UsageError
-from crashsweep.model.options import Options, fault_names, lane_count, length
+from crashsweep.model.options import Options, fault_names, lane_count, length, poll_count
 from crashsweep.model.table import nearest
 from crashsweep.model.target import Target
 from crashsweep.plugin import setting
@@ -40,7 +40,8 @@ def options_of(config: pytest.Config) -> Options:
             exhaustive=setting(config, "exhaustive"),
             exitfirst=config.getoption("maxfail") == 1,
             lanes=lanes or (1 if hasattr(config, "workerinput") else None),
-            clock=choice("clock", "virtual", "real"),
+            clock=choice("clock", "virtual", "exact", "real"),
+            polls=poll_count("--crashsweep-polls", setting(config, "polls")),
             horizon=length("--crashsweep-horizon", setting(config, "horizon")),
             backend=choice("backend", "docker", "local"),
             network=choice("network", "toxiproxy", "builtin"),

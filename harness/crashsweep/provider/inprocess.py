@@ -10,18 +10,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from crashsweep.analysis.effects import WRONG
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.exchange import Call
 from crashsweep.model.load import load_target
 from crashsweep.model.load_routes import read_providers, read_routes
 from crashsweep.model.table import Table
 from crashsweep.model.target import Target
+from crashsweep.model.thresholds import CONTROLS
 from crashsweep.provider.background import Background
 from crashsweep.provider.fakes import Fakes
 from crashsweep.provider.ledger import Attempt, Failure, Ledger, routes_of
 from crashsweep.provider.message import Request
 from crashsweep.provider.routes import hosts_of, resolve
-from crashsweep.provider.verdicts import FunctionSweep, FunctionTrial, doubts_about, findings_of
+from crashsweep.provider.verdicts import (
+    FunctionSweep,
+    FunctionTrial,
+    doubts_about,
+    findings_of,
+    standard_of,
+)
 
 try:
     import httpx
@@ -189,9 +197,21 @@ class InProcessProvider:
         for number, point in enumerate([] if doubts else _points(clean.calls), start=1):
             for fault in _FAULTS:
                 trial = yield from run(f"{fault.name} {fault.when} {point}", (number, fault))
-                findings = tuple(findings_of(trial, clean, self._routes))
-                trials.append(replace(trial, findings=findings))
-        yield FunctionSweep(clean, tuple(trials), tuple(dict.fromkeys(doubts)))
+                trials.append(trial)
+        cleans = [clean, again]
+        judged = self._judged(trials, cleans)
+        if any(finding.startswith(WRONG) for trial in judged for finding in trial.findings):
+            # Two runs may agree on a value by chance.
+            for _ in range(CONTROLS):
+                cleans.append((yield from run("a further clean run")))
+            judged = self._judged(trials, cleans)
+        yield FunctionSweep(clean, judged, tuple(dict.fromkeys(doubts)))
+
+    def _judged(
+        self, trials: list[FunctionTrial], cleans: list[FunctionTrial]
+    ) -> tuple[FunctionTrial, ...]:
+        standard = standard_of(cleans, self._routes)
+        return tuple(replace(t, findings=tuple(findings_of(t, standard))) for t in trials)
 
     def _configure(self, target: Target) -> Self:
         self._stop_fakes()

@@ -42,9 +42,12 @@ def honoured_key(route: Route, request: Request, assumed: bool) -> str | None:
     return value_at(IDEMPOTENCY_KEY, request) if assumed and route.path else None
 
 
-def fingerprint(route: Route, request: Request) -> str:
-    """Equal for two attempts of one request, whatever their field order or multipart boundary."""
-    fields = dict(request.fields)
+def fingerprint(route: Route, request: Request, *, strict: bool) -> str:
+    """Equal for two attempts of one request, whatever their field order or multipart boundary.
+
+    A `strict` provider is known to compare even the fields that the route says may vary.
+    """
+    fields = {k: v for k, v in request.fields.items() if strict or not route.may_vary(k)}
     if route.deadline and route.deadline.place == "field":
         # Each attempt states a deadline of its own.
         fields.pop(route.deadline.name, None)

@@ -23,6 +23,8 @@ from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolv
 __all__ = ["Answer", "Attempt", "Failure", "Ledger", "routes_of"]
 
 Outcome = Literal["effect", "replayed", "read", "refused", "failed", "rejected"]
+# With the value `none`, a fake says that its success changed nothing.
+NO_EFFECT = "Crashsweep-Effect"
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,11 @@ class Ledger:
         with self._lock:
             self._trial.next_lasting_failure = failure
 
+    @property
+    def failure_due(self) -> bool:
+        """A failure was asked for, and no request has come to meet it."""
+        return bool(self._trial.next_failure or self._trial.next_lasting_failure)
+
     def receive(self, request: Request) -> Answer | Attempt:
         """Answer a request, or return an `Attempt` for a user's fake to perform and `settle`."""
         attempt = self._attempt(request)
@@ -150,6 +157,11 @@ class Ledger:
                 answer = self._record(attempt, self._outcome(attempt, response.status), response)
                 return replace(answer, takes=route.takes)
 
+            if (response.header(NO_EFFECT) or "").lower() == "none":
+                stored.response, stored.in_flight = response, False
+                answer = self._record(attempt, "replayed", response, stored)
+                return replace(answer, takes=route.takes)
+
             trial.effects += 1
             trial.last_writes[attempt.resource] = stored
             if route.lookup:
@@ -170,7 +182,8 @@ class Ledger:
 
     def _attempt(self, request: Request) -> Attempt:
         match = self._router.match(request)
-        fingerprint = keys.fingerprint(match.route, request)
+        preset = host_name(match.route.host) in self._presets
+        fingerprint = keys.fingerprint(match.route, request, strict=preset)
         return Attempt(self._trial, request, match, self._now(), fingerprint)
 
     def _release(self, stored: Stored) -> None:

@@ -72,9 +72,24 @@ def routes_of(target: Target) -> tuple[Route, ...]:
             route,
             undone_by=route.undone_by and resolve(route.undone_by, routes, route.host).name,
             lookup=route.lookup and resolve(route.lookup, routes, route.host).name,
+            same_as=_original(route, routes, target),
         )
         for route in routes
     )
+
+
+def _original(route: Route, routes: list[Route], target: Target) -> str | None:
+    """Where `same_as` leads in the end. Routes that name each other all lead to one of them."""
+    chain = [route]
+    while (last := chain[-1]).same_as:
+        following = resolve(last.same_as, routes, last.host)
+        if following == last:
+            raise UsageError(f'{target.path}: route."{last.name}".same_as must name another route')
+        if following in chain:
+            chain.append(min(chain[chain.index(following) :], key=routes.index))
+            break
+        chain.append(following)
+    return None if chain[-1] == route else chain[-1].name
 
 
 def parse_route(name: str) -> Route:
@@ -104,7 +119,7 @@ class Router:
         self.hosts = hosts_of(target)
         self.faked = {host_name(provider.host) for provider in target.providers if provider.app}
 
-        references = [route.undone_by for route in self.routes if route.undone_by]
+        references = [name for r in self.routes for name in (r.undone_by, r.same_as) if name]
         for case in target.cases:
             references += [*case.refuse, *case.expect.effects]
         # A route that is only referred to is still assumed, but goes by the name that it was given.

@@ -1,12 +1,17 @@
 """Judges a sweep over one function, from the provider's calls alone."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from crashsweep.analysis.endings import LOST
+from crashsweep.analysis.judge import judge
+from crashsweep.analysis.outcome import Standard
+from crashsweep.analysis.points import build_baseline
+from crashsweep.model.baseline import Background, Recording
 from crashsweep.model.exchange import Call
-from crashsweep.model.target import Route
+from crashsweep.model.history import History, Job, Observation
+from crashsweep.model.target import DEFAULT_CASE, Route
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -59,6 +64,18 @@ class FunctionSweep:
         return "\n".join(lines)
 
 
+def standard_of(cleans: Sequence[FunctionTrial], routes: Sequence[Route]) -> Standard:
+    first, second = (Recording(_history(run), (), frozenset(), 0, 0) for run in cleans[:2])
+    baseline = build_baseline(Background(), first, second)
+    baseline = replace(baseline, repeats=tuple(map(_history, cleans[1:])))
+    return Standard(baseline, [baseline], {route.name: route for route in routes}, queries=None)
+
+
+def _history(trial: FunctionTrial) -> History:
+    final = Observation(0, "final", [{}], [trial.escalated], [[]])
+    return History(trial.id, DEFAULT_CASE, "real", 0, (Job({}),), (*trial.calls, final))
+
+
 def doubts_about(clean: FunctionTrial, again: FunctionTrial) -> Iterator[str]:
     if error := clean.error or again.error:
         yield f"the function raised {error!r} with no fault"
@@ -70,44 +87,16 @@ def doubts_about(clean: FunctionTrial, again: FunctionTrial) -> Iterator[str]:
         yield "a second clean run made other requests; pass reset= to restore the function's state"
 
 
-def findings_of(
-    trial: FunctionTrial, clean: FunctionTrial, routes: Sequence[Route]
-) -> Iterator[str]:
-    expected = Counter(call.route for call in clean.effects())
-    actual = Counter(call.route for call in trial.effects())
-    delivery = {route.name: route.delivery for route in routes}
-    undo = {route.name: route.undone_by for route in routes if route.undone_by}
-
-    for name, count in actual.items():
-        due = sum(actual[original] for original in undo if undo[original] == name)
-        if count > max(expected[name], due, 1) and delivery.get(name) != "at-least-once":
-            yield f"duplicate-effect: {name} took effect {count} times; {_cause(trial, name)}"
-
-    undoable = [name for name in actual if name in undo]
-    undone = bool(undoable) and all(actual[undo[name]] >= actual[name] for name in undoable)
-    if trial.escalated:
-        return
-    missing = [name for name in expected - actual if delivery.get(name) != "at-most-once"]
-    if missing and not undone:
-        ending = f"still raised {trial.error!r}" if trial.error else "returned"
-        for name in missing:
-            yield (
-                f"lost-effect: {name} took effect {actual[name]} of {expected[name]} times, "
-                f"and the function {ending} on attempt {trial.attempts}"
-            )
-    elif not missing and trial.error:
-        yield f"unbounded-retry: the function still raised {trial.error!r} on its last attempt"
-    elif not missing and undone and any(actual[undo[n]] > expected[undo[n]] for n in undoable):
-        yield "inconsistent-state: the job completed, yet one of its effects was undone"
-
-
-def _cause(trial: FunctionTrial, route: str) -> str:
-    keys = [call.key for call in trial.effects(route)]
-    if None in keys:
-        return "send an idempotency key derived from the job's id"
-    if len(set(keys)) == len(keys):
-        return "its key changed between attempts: derive it from the job's id"
-    return "the route ignored the key: look the effect up first, or declare the route's delivery"
+def findings_of(trial: FunctionTrial, standard: Standard) -> Iterator[str]:
+    """The sweep's own judge says what the calls show. Only the function's error is added."""
+    judgement = judge(_history(trial), standard)
+    ending = f"still raised {trial.error!r}" if trial.error else "returned"
+    for finding in (finding for finding in judgement.findings if not finding.warning):
+        lost = finding.check == LOST
+        more = f"the function {ending} on attempt {trial.attempts}" if lost else finding.fix
+        yield f"{finding.check}: {finding.message}; {more}"
+    if trial.error and "complete" in judgement.endings:
+        yield f"unbounded-retry: the function {ending} on its last attempt"
 
 
 def _describe(call: Call) -> str:

@@ -73,8 +73,8 @@ def _sections(report: Report) -> Iterator[tuple[str, str]]:
     for case in report.cases:
         name = _code(summary.title(case.target, case.case))
         yield f"### Clean run: {name}\n\n{_bullets(summary.clean_run(case))}", ""
-    if report.notes:
-        yield _bullets([("note", note) for note in report.notes]), ""
+    if notes := summary.notes(report):
+        yield _bullets([("note", note) for note in notes]), ""
 
 
 def _window(window: Window, with_target: bool) -> tuple[str, str]:

@@ -37,6 +37,7 @@ def merge(reports: Iterable[Report]) -> Report:
         # Shards run side by side.
         real_s=max((report.real_s for report in kept), default=0),
         plan=kept[0].plan if shards else "",
+        thresholds=kept[0].thresholds if kept else {},
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from crashsweep.model.durations import spell
 from crashsweep.model.plan import WORKER
 from crashsweep.model.result import AcceptUse, CaseResult, Report, TrialResult
+from crashsweep.model.shortcuts import COULD_HIDE
 from crashsweep.model.target import DEFAULT_CASE
 from crashsweep.report.text import count
 from crashsweep.report.windows import Window
@@ -39,7 +40,7 @@ def facts(report: Report) -> list[tuple[str, str]]:
     total = len(report.trials)
     endings = Counter(ending for trial in report.trials for ending in trial.endings)
     virtual = sum(trial.virtual_s for trial in report.trials if trial.same_as is None)
-    covered = f", for {spell(virtual)} of virtual time" if report.clock == "virtual" else ""
+    covered = f", for {spell(virtual)} of virtual time" if report.clock != "real" else ""
     rig = f"{report.clock} clock, {report.backend} backend, {report.network} network"
     found = {
         "trials": f"{total:,} ({total - shared:,} run, {shared:,} shared)",
@@ -49,6 +50,21 @@ def facts(report: Report) -> list[tuple[str, str]]:
         "time": spell(report.real_s) + (covered if virtual else ""),
     }
     return [(name, value) for name, value in found.items() if value]
+
+
+def notes(report: Report, *, full: bool = True) -> list[str]:
+    """What the verdicts rest on: the report's own notes, its trials', and their shortcuts."""
+    of_trials = Counter(note for trial in report.trials for note in trial.notes)
+    used = Counter(name for trial in report.trials for name in trial.shortcuts).most_common()
+    found = [*report.notes, *(f"in {count(n, 'trial')}, {note}" for note, n in of_trials.items())]
+    if full:
+        return found + [f"shortcut in {count(n, 'trial')}: {shortcut(name)}" for name, n in used]
+    listed = ", ".join(f"{name} ({number:,})" for name, number in used)
+    return found + ([f"shortcuts: {listed}. -v says what each could hide"] if used else [])
+
+
+def shortcut(name: str) -> str:
+    return f"{name}, which could hide {COULD_HIDE[name]}" if name in COULD_HIDE else name
 
 
 def title(target: str, case: str) -> str:

@@ -94,7 +94,7 @@ def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
     for use in report.stale:
         heading = pen.heading("stale accept", f"{visible(use.target)}: {summary.stale(use)}")
         yield [heading, *pen.fields([("entry", use.entry)])]
-    yield [pen.heading("note", note) for note in report.notes]
+    yield [pen.heading("note", note) for note in summary.notes(report, full=verbose)]
     yield [
         pen.heading(report.verdict, summary.headline(report)),
         *pen.fields(summary.facts(report)),
@@ -152,6 +152,8 @@ def _trial(trial: TrialResult, pen: _Pen, full: bool) -> Iterator[list[str]]:
         pen.heading(trial.verdict, visible(trial.id)),
         *pen.fields((name, value) for name, value in about.items() if value),
         *([f"  {summary.flaky(trial)}"] if trial.flaky else []),
+        *pen.field("note", *trial.notes),
+        *pen.field("used", *map(summary.shortcut, trial.shortcuts if full else ())),
     ]
     yield pen.rows(trial.rows, full)
     if full and trial.verdict != "pass":

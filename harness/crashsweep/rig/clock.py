@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, Protocol
 
+from crashsweep.model import thresholds
 from crashsweep.model.errors import RigFailure
 from crashsweep.rig.loop import Loop
 from crashsweep.rig.warp.gate import Gate
@@ -44,8 +45,12 @@ class Clock(ABC):
         self._timers: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
         self._lock = threading.Lock()
-        # Processes that never sleep. Time passes without waiting for them.
+        # Processes that are not sleeping, and that time passes without: those that poll in a
+        # tight loop, and those that have computed for too long.
+        self.loopers: set[str] = set()
         self.spinners: set[str] = set()
+        # Each that has been a spinner in this run, with the CPU seconds that it was given.
+        self.given_up: dict[str, float] = {}
         self.busiest = 0.0
 
     @abstractmethod
@@ -70,6 +75,10 @@ class Clock(ABC):
         """The earliest time at which a sleeper is known to wake."""
         return None
 
+    def deadlines(self) -> list[float]:
+        """When each sleeper among the user's processes wakes."""
+        return []
+
     def env(self, role: Literal["server", "worker"]) -> dict[str, str]:
         return {}
 
@@ -84,7 +93,7 @@ class Clock(ABC):
         """A new run begins, at that Unix time where the clock can be set."""
         with self._lock:
             self._timers.clear()
-        self.spinners, self.busiest = set(), 0
+        self.loopers, self.spinners, self.given_up, self.busiest = set(), set(), {}, 0
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
         self.at(self.now() + seconds, action)
@@ -111,8 +120,6 @@ class RealClock(Clock):
     name = "real"
     # How often exits are looked for.
     TICK = 0.02
-    # Without the gate, this much silence has to stand for sleep.
-    SILENCE = 0.25
     LONGEST_SETTLE = 2.0
 
     def __init__(self, loop: Loop, gate: Gate | None) -> None:
@@ -134,7 +141,7 @@ class RealClock(Clock):
             self._loop.run(0 if self._gate else self.TICK)
             if activity.progress != progress:
                 progress, moved = activity.progress, self.now()
-            elif not self._gate and self.now() > moved + self.SILENCE:
+            elif not self._gate and self.now() > moved + thresholds.REAL_SILENCE:
                 return
 
     def advance(self, seconds: float, activity: Activity) -> None:
@@ -152,8 +159,6 @@ class VirtualClock(Clock):
     STUCK = 300
     # A spinner gets this much CPU time between steps, in slices of a quarter of it.
     SPIN = 0.008
-    # This many idle operations with no sleep between them are a tight loop.
-    TIGHT_LOOP = 3000
 
     def __init__(self, loop: Loop, gate: Gate, folder: Path) -> None:
         super().__init__(loop)
@@ -182,6 +187,9 @@ class VirtualClock(Clock):
         dues = [self._page.next_due("worker"), self._page.next_due("server") if servers else None]
         return min((due for due in dues if due is not None), default=None)
 
+    def deadlines(self) -> list[float]:
+        return self._page.deadlines()
+
     def catch_up(self, activity: Activity) -> None:
         self.settle(activity)
 
@@ -197,10 +205,12 @@ class VirtualClock(Clock):
         began: float | None = None
         sliced, stirred = 0.0, looked
         while True:
-            interval = self.SPIN / 4 if self.spinners else self.SLICE / 2
+            hurried = self.spinners or self.loopers
+            interval = self.SPIN / 4 if hurried else self.SLICE / 2
             state = self._gate.settle(self._loop.fileno(), interval)
             if state == "asleep" and not activity.provider_busy:
                 self.spinners.clear()
+                self.loopers.clear()
                 return
             self._loop.run(interval if state == "asleep" else 0)
             if time.monotonic() < looked + interval:
@@ -225,12 +235,16 @@ class VirtualClock(Clock):
             self._page.wake("worker")
 
     def _only_spinning(self, activity: Activity, computed: float, polls: int) -> bool:
-        if polls > self.TIGHT_LOOP:
-            self.spinners.add(activity.last_talker())
-        if computed <= activity.patience and not self.spinners:
+        if polls > thresholds.TIGHT_LOOP:
+            self.loopers.add(activity.last_talker())
+        if computed <= activity.patience and not (self.spinners or self.loopers):
             self.busiest = max(self.busiest, computed)
             return False
         running = activity.owners(pid for pid, _ in self._gate.running())
+        # A looper that has stopped polling is computing, and is waited for like any other.
+        looping = self.loopers if polls else set()
         if computed > activity.patience:
-            self.spinners |= running
-        return bool(self.spinners) and computed >= self.SPIN and running <= self.spinners
+            self.spinners |= running - looping
+            self.given_up = dict.fromkeys(self.spinners, activity.patience) | self.given_up
+        excused = self.spinners | looping
+        return bool(excused) and computed >= self.SPIN and running <= excused

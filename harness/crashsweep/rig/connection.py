@@ -3,6 +3,7 @@
 import socket
 from collections import deque
 from collections.abc import Callable
+from os.path import commonprefix
 from typing import Protocol
 
 from crashsweep.model.errors import RigFailure
@@ -11,6 +12,7 @@ from crashsweep.provider.tunnel import Tunnel
 from crashsweep.rig.endpoint import Endpoint
 from crashsweep.rig.loop import Loop
 from crashsweep.rig.network import Link
+from crashsweep.wire import pg_standby
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
 from crashsweep.wire.http import HttpFramer
 from crashsweep.wire.postgres import PostgresFramer
@@ -63,6 +65,10 @@ class Connection:
         self._silent = self._proxy_drops = self._over = False
         # Set by a slow link: takes bytes for the client, and calls `deliver` with them later.
         self.carrier: Callable[[Connection, bytes], None] | None = None
+        # Set by `read-only`: changes the bytes for the server.
+        self.rewrite: Callable[[bytes], bytes] | None = None
+        # The answer to a request of the relay's own, as far as it has yet to come.
+        self._own_answer = b""
         try:
             server = socket.create_connection(link.address, timeout=10)
         except OSError as error:
@@ -84,18 +90,27 @@ class Connection:
         return self._silent or (bool(self._incoming) and self._incoming[0] is None)
 
     @property
+    def in_transaction(self) -> bool:
+        return isinstance(self._framer, PostgresFramer) and self._framer.in_transaction
+
+    @property
     def finished(self) -> bool:
         return self._over and self._client.closed and self._server.closed
 
     def release(self) -> None:
         """Let the held operation go on."""
         if self._held_request is not None:
-            self._server.send(self._held_request)
+            self._forward(self._held_request)
             self._held_request = None
             self._send_requests()
         elif self._incoming and self._incoming[0] is None:
             self._incoming.popleft()
             self._send_replies()
+
+    def demote(self) -> None:
+        """Make the open transaction read-only, with no word to the process."""
+        self._own_answer = pg_standby.DEMOTED
+        self._server.send(pg_standby.DEMOTE)
 
     def silence(self) -> None:
         """Lose all data from now on, and tell neither side."""
@@ -179,12 +194,19 @@ class Connection:
                 self._held_request = piece.data
             else:
                 batch.append(piece.data)
-        self._server.send(b"".join(batch))
+        self._forward(b"".join(batch))
         self._throttle()
+
+    def _forward(self, data: bytes) -> None:
+        self._server.send(self.rewrite(data) if self.rewrite else data)
 
     def _from_server(self, data: bytes) -> None:
         if self._silent:
             return
+        if own := commonprefix([self._own_answer, data]):  # noqa: RUF071
+            self._own_answer, data = self._own_answer[len(own) :], data[len(own) :]
+            if not data:
+                return
         pieces: list[Incoming] = []
         try:
             if self._framer:

@@ -4,17 +4,18 @@ import contextlib
 import json
 import secrets
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psycopg
 
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
-from crashsweep.rig import postgres_reads, postgres_snapshots
+from crashsweep.rig import postgres_contents, postgres_reads, postgres_snapshots
 from crashsweep.rig.host import LOOPBACK, Host, blaming_settings, boot, polls, settle
 from crashsweep.rig.postgres_reads import Connection
 from crashsweep.rig.postgres_snapshots import Snapshot
+from crashsweep.rig.server import Stored
 
 USER = PASSWORD = "postgres"
 DATABASE = "app"
@@ -180,6 +181,14 @@ class Postgres:
                 for database in self._databases()
                 for table, row in postgres_reads.traces(self._session(database), ids)
             )
+
+    def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
+        found: dict[str, Stored] = {}
+        with self._guard("read its tables"):
+            for database in self._databases():
+                prefix = "" if database == DATABASE else f"{database}/"
+                found |= postgres_contents.read(self._session(database), prefix, start)
+        return found
 
     def _arguments(self) -> list[str]:
         interface, port = self._host.listen

@@ -1,6 +1,7 @@
 """Looking into a Postgres database without disturbing the worker that uses it."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,8 +9,9 @@ import psycopg
 from psycopg.sql import SQL, Identifier, Literal
 
 from crashsweep.model.errors import UsageError
+from crashsweep.model.packing import MAGIC, MAGIC_IN_BASE64, in_base64, inflated, unpacked
 from crashsweep.model.target import Rows
-from crashsweep.rig.values import plain
+from crashsweep.rig.values import plain, text_of
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -18,7 +20,7 @@ QUERY_SECONDS = 10.0
 LOCKED = "(the table is locked)"
 
 # A partition goes by its root's name. spatial_ref_sys is PostGIS's 8,500 rows of constants.
-_TABLES = """
+TABLES = """
     with locked as materialized (
         select relation from pg_locks
         where mode = 'AccessExclusiveLock' and relation is not null
@@ -35,12 +37,18 @@ _TABLES = """
     where c.relkind = 'r' and c.relpersistence <> 't' and c.relname <> 'spatial_ref_sys'
     and n.nspname not in ('pg_catalog', 'information_schema')
 """
-_ROWS = SQL("select {}, to_jsonb(t.*)::text from only {} t where (t.*)::text like any ({}::text[])")
+_ROWS = SQL(
+    "select {0}, to_jsonb(t.*)::text, (t.*)::text like any ({2}::text[]) from only {1} t "
+    "where (t.*)::text like any ({2}::text[]) or (t.*)::text ~ {3}"
+)
+# A row that may hold compressed data, which only we can look into.
+_PACKED = rf"\\x({'|'.join(m.hex() for m in MAGIC)})|\m({'|'.join(MAGIC_IN_BASE64)})[\w+/-]{{12}}"
+_BYTEA = re.compile(r"\\+x((?:[0-9a-f]{2})+)")
 
 
 def query(session: Connection, text: str) -> Rows:
     try:
-        with _reading(session, lock_seconds=QUERY_SECONDS / 2), session.cursor() as cursor:
+        with reading(session, lock_seconds=QUERY_SECONDS / 2), session.cursor() as cursor:
             # Streaming uses the extended protocol, which takes one statement only: no COMMIT can
             # end the read-only transaction ahead of a write.
             return [plain(row) for row in cursor.stream(text.encode())]
@@ -57,23 +65,35 @@ def query(session: Connection, text: str) -> Rows:
 
 def traces(session: Connection, ids: Sequence[str]) -> list[tuple[str, str]]:
     # A row's text shows bytea as hex.
-    spellings = [spelling for id_ in ids for spelling in (id_, id_.encode().hex())]
+    plainly = [spelling for id_ in ids for spelling in (id_, *in_base64(id_))]
+    spellings = [*plainly, *(spelling.encode().hex() for spelling in plainly)]
     patterns = Literal([f"%{_escape_like(spelling)}%" for spelling in spellings])
-    with _reading(session, lock_seconds=0.2):
-        tables = session.execute(_TABLES).fetchall()
+    with reading(session, lock_seconds=0.2):
+        tables = session.execute(TABLES).fetchall()
         found = [(place, LOCKED) for _, _, place, size in tables if size is None]
         searches = [
-            _ROWS.format(place, Identifier(schema, table), patterns)
+            _ROWS.format(place, Identifier(schema, table), patterns, _PACKED)
             for schema, table, place, size in tables
             if size
         ]
         if searches:
-            found += session.execute(SQL(" union all ").join(searches)).fetchall()
+            rows = session.execute(SQL(" union all ").join(searches))
+            found += [(place, row) for place, row, sure in rows if sure or _holds(row, ids)]
     return found
 
 
+def from_hex(text: str) -> str:
+    """The text with each bytea in it spelt out."""
+    return _BYTEA.sub(lambda found: text_of(inflated(bytes.fromhex(found[1]))), text)
+
+
+def _holds(row: str, ids: Sequence[str]) -> bool:
+    text = unpacked(from_hex(row))
+    return any(id_ in text for id_ in ids)
+
+
 @contextlib.contextmanager
-def _reading(session: Connection, lock_seconds: float) -> Iterator[None]:
+def reading(session: Connection, lock_seconds: float) -> Iterator[None]:
     # Read committed takes no predicate locks, which could fail a worker's serializable commit.
     session.execute(
         SQL(

@@ -4,16 +4,17 @@ import contextlib
 import pickle
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from redis import RedisError, ResponseError
 
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
-from crashsweep.rig import redis_reads
+from crashsweep.rig import redis_contents, redis_reads
 from crashsweep.rig.host import LOOPBACK, Host, blaming_settings, boot, settle
 from crashsweep.rig.redis_client import Client, Command
+from crashsweep.rig.server import Stored
 
 _DEFAULTS = {
     "save": "",
@@ -135,6 +136,10 @@ class Redis:
             return []
         with self._guard("search its keys"):
             return sorted(redis_reads.traces(self._client, self._databases(), ids))
+
+    def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
+        with self._guard("read its keys"):
+            return redis_contents.read(self._client, self._databases())
 
     def _arguments(self) -> list[str]:
         interface, port = self._host.listen

@@ -8,6 +8,7 @@ from typing import Any
 import redis
 
 from crashsweep.model.errors import UsageError
+from crashsweep.model.packing import MAGIC, MAGIC_IN_BASE64, in_base64, inflated, unpacked
 from crashsweep.model.target import Rows
 from crashsweep.rig import redis_client
 from crashsweep.rig.redis_client import Client
@@ -15,15 +16,29 @@ from crashsweep.rig.values import plain, text_of
 
 _UNORDERED = {"HGETALL", "HKEYS", "HVALS", "KEYS", "SDIFF", "SINTER", "SMEMBERS", "SUNION"}
 _SHORT = 64
+_PACKED = [
+    *(b"^" + magic.replace(b"^", b"%^") for magic in MAGIC),
+    *(f"%f[%w]{magic}{'[%w+/_-]' * 12}".encode() for magic in MAGIC_IN_BASE64),
+]
 
 # Runs in the server, so that it sees one moment and sends only what matches.
-# ARGV is the databases, then the ids. It returns {database, key, type, entries} for each match.
+# ARGV is the databases, a number, the ids, and that number of patterns for compressed data.
+# It returns {database, key, type, entries} for each match.
 _SEARCH = """
-local function holds(text)
-  for i = 2, #ARGV do
+local last = #ARGV - ARGV[2]
+
+local function names(text)
+  for i = 3, last do
     if string.find(text, ARGV[i], 1, true) then return true end
   end
   return false
+end
+
+local function holds(text)
+  for i = last + 1, #ARGV do
+    if string.find(text, ARGV[i]) then return true end
+  end
+  return names(text)
 end
 
 local function any(items, first, step)
@@ -75,7 +90,7 @@ local found = {}
 for database in string.gmatch(ARGV[1], '%d+') do
   redis.call('SELECT', database)
   for _, key in ipairs(redis.call('KEYS', '*')) do
-    local kind, named = redis.call('TYPE', key).ok, holds(key)
+    local kind, named = redis.call('TYPE', key).ok, names(key)
     local entries = read[kind] and read[kind](key, named) or {}
     if named or #entries > 0 then found[#found + 1] = {database, key, kind, entries} end
   end
@@ -120,18 +135,34 @@ def _reads_only(client: Client, words: Sequence[str]) -> bool:
 def traces(
     client: Client, databases: Sequence[int], ids: Sequence[str]
 ) -> Iterator[tuple[str, str]]:
-    found = client.call("EVAL", _SEARCH, 0, " ".join(map(str, databases)), *ids)
+    spellings = [spelling for id_ in ids for spelling in (id_, *in_base64(id_))]
+    numbers = " ".join(map(str, databases))
+    found = client.call("EVAL", _SEARCH, 0, numbers, len(_PACKED), *spellings, *_PACKED)
     for database, key, kind, entries in found:
-        place = text_of(key) if database == b"0" else f"{text_of(database)}/{text_of(key)}"
+        place = place_of(database, key)
         if not entries:
             yield place, f"({text_of(kind)})"
         for entry in entries:
+            if not _holds([key, entry], ids):
+                continue
             if kind == b"hash":
                 yield place, _fields(entry, ids)
             elif kind == b"stream":
-                yield place, _stream_entry(entry, ids)
+                yield place, _fields(entry[1], ids) + group_states(entry)
             else:
                 yield place, text_of(entry)
+
+
+def place_of(database: bytes, key: bytes) -> str:
+    return text_of(key) if database == b"0" else f"{text_of(database)}/{text_of(key)}"
+
+
+def _holds(value: Any, ids: Sequence[str]) -> bool:
+    """The server also sends what looks compressed, since only we can look into it."""
+    if isinstance(value, list):
+        return any(_holds(item, ids) for item in value)
+    text = unpacked(text_of(inflated(value))) if isinstance(value, bytes) else ""
+    return any(id_ in text for id_ in ids)
 
 
 def _fields(flat: Sequence[bytes], ids: Sequence[str]) -> str:
@@ -146,14 +177,14 @@ def _short(value: bytes, ids: Sequence[str]) -> str:
     return "...".join(["", *(id_ for id_ in ids if id_.encode() in value), ""])
 
 
-def _stream_entry(entry: Sequence[Any], ids: Sequence[str]) -> str:
-    position, fields, groups = entry
+def group_states(entry: Sequence[Any]) -> str:
+    position, _, groups = entry
     states = [
         f" ({'pending' if pending else 'undelivered'} in {text_of(group)})"
         for group, delivered, pending in groups
         if pending or _position(position) > _position(delivered)
     ]
-    return _fields(fields, ids) + "".join(sorted(states))
+    return "".join(sorted(states))
 
 
 def _position(entry_id: bytes) -> list[int]:

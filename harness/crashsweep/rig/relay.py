@@ -9,6 +9,7 @@ from crashsweep.rig.clock import Clock
 from crashsweep.rig.connection import Connection, Watcher
 from crashsweep.rig.loop import READ, Loop
 from crashsweep.rig.network import Network
+from crashsweep.wire.pg_standby import without_read_write
 
 Address = tuple[str, int]
 LOOPBACK = "127.0.0.1"
@@ -50,7 +51,10 @@ class Port:
 
 
 class SlowLink:
-    """Carries each reply late and in two pieces, keeping their order."""
+    """Carries each reply late and in two pieces, keeping their order.
+
+    The relay keeps the time, not Toxiproxy, whose own delays would run on the real clock.
+    """
 
     def __init__(self, delay: float, clock: Clock) -> None:
         self.delay, self._clock = delay, clock
@@ -85,6 +89,7 @@ class Relay:
         self._ports: dict[tuple[str, str], Port] = {}
         self._down: set[str] = set()
         self._slow: dict[str, SlowLink] = {}
+        self._rewrites: dict[str, Callable[[bytes], bytes] | None] = {}
         self._connections: list[Connection] = []
 
     def open_ports(self, process: str) -> dict[str, int]:
@@ -112,15 +117,17 @@ class Relay:
             if name == service:
                 port.listen()
 
-    def slow_down(self, process: str, delay: float, clock: Clock) -> None:
-        """Delay that process's replies and split them. The relay keeps the time, not Toxiproxy,
-        whose own delays would run on the real clock."""
-        self._slow[process] = SlowLink(delay, clock)
+    def slow_down(self, process: str, link: SlowLink) -> None:
+        """Delay that process's replies and split them, until the link's delay is set to 0."""
+        self._slow[process] = link
         for connection in self.connections(process):
-            self._slow[process].attach(connection)
+            link.attach(connection)
 
-    def speed_up(self, process: str) -> None:
-        self._slow.pop(process).delay = 0
+    def standby(self, service: str, on: bool) -> None:
+        """While on, no connection to that service can ask for a transaction that writes."""
+        self._rewrites[service] = without_read_write if on and service == "postgres" else None
+        for connection in self.connections():
+            connection.rewrite = self._rewrites.get(connection.service)
 
     def close(self) -> None:
         for port in self._ports.values():
@@ -137,7 +144,8 @@ class Relay:
                 self._loop, client, link, process, service, self._watcher, tunnel
             )
             self._connections.append(connection)
-            if process in self._slow:
+            connection.rewrite = self._rewrites.get(service)
+            if process in self._slow and self._slow[process].delay:
                 self._slow[process].attach(connection)
 
         port = self._ports[process, service] = Port(self._loop, accepted)

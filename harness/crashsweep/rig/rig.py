@@ -21,11 +21,13 @@ from crashsweep.rig.connection import Watcher
 from crashsweep.rig.environment import addresses, base_environment
 from crashsweep.rig.loop import Loop
 from crashsweep.rig.relay import Relay
-from crashsweep.rig.server import Server
+from crashsweep.rig.server import Server, Stored
 from crashsweep.rig.warp.gate import Gate, unavailable
 from crashsweep.rig.workspace import USED_CONTAINERS, Workspace
 
-HOUR = 3600
+HOUR, DAY, WEEK = 3600, 86_400, 604_800
+# Tuesday, 09:00:07 UTC. Unix time began on a Thursday.
+START = 5 * DAY + 9 * HOUR + 7.0
 
 
 class NeedsRealClock(CannotRun):
@@ -37,6 +39,8 @@ class Blueprint:
     clock: Literal["virtual", "real"]
     backend: Literal["docker", "local"]
     network: Literal["auto", "toxiproxy", "builtin"]
+    # Every timer fires on time.
+    exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Rig:
     def __init__(
         self, target: Target, blueprint: Blueprint, workspace: Workspace, seed: Seed | None
     ) -> None:
-        self.target, self._workspace = target, workspace
+        self.target, self._workspace, self.exact = target, workspace, blueprint.exact
         self.loop = Loop()
         self._gate = None if unavailable() else Gate()
         self.clock: Clock = RealClock(self.loop, self._gate)
@@ -60,8 +64,11 @@ class Rig:
             if self._gate is None:
                 raise NeedsRealClock(unavailable())
             self.clock = VirtualClock(self.loop, self._gate, workspace.folder)
-        # The same minute of the hour in every sweep, so that scheduled tasks fall the same way.
-        self.epoch = seed.epoch if seed else math.ceil(time.time() / HOUR) * HOUR + 7.0
+        # The same time of the week in every sweep, so that scheduled tasks fall the same way.
+        weeks = math.ceil((time.time() + DAY - START) / WEEK)
+        self.epoch = seed.epoch if seed else weeks * WEEK + START
+        # What each store holds after `setup`, read when that is first restored.
+        self.start: dict[str, dict[str, Stored]] = {}
         self.clock.reset(self.epoch)
         self._began = self.clock.now()
 
@@ -100,6 +107,8 @@ class Rig:
         with self.clock.flowing():
             for server in self.servers.values() if snapshot else ():
                 server.restore(snapshot or "")
+            if snapshot and not self.start:
+                self.start = {name: server.contents({}) for name, server in self.servers.items()}
             self.provider.reset()
         self.clock.reset(wall)
         self.watch_servers()

@@ -1,10 +1,24 @@
 """What the rig needs of Postgres and Redis, wherever they run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from crashsweep.model.target import Rows
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One table or key. `model.history.Place` says what the fields mean."""
+
+    rows: list[dict[str, Any]]
+    query: str
+    serial: tuple[str, ...] = ()
+    fleeting: bool = False
+    whole: bool = True
+    # Changes with any write, so that a table which has the same one need not be read again.
+    stamp: tuple[int, ...] = ()
 
 
 class Server(Protocol):
@@ -73,4 +87,11 @@ class Server(Protocol):
 
     def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
         """Each table row or key entry that holds one of the ids, as (place, text), sorted."""
+        ...
+
+    def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
+        """Every table or key. `start` is an earlier answer, from which what is unchanged is taken.
+
+        Of a big table, only the number of rows and those written since `start` are read.
+        """
         ...

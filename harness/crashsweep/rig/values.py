@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 
-def text_of(data: bytes) -> str:
+def text_of(data: bytes | bytearray) -> str:
     return data.decode(errors="backslashreplace")
 
 

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -17,6 +18,8 @@ _EPOCH = datetime(2000, 1, 1)
 _MAX_DEPTH = 8
 _INT32 = struct.Struct("!i").unpack_from
 _HEX = re.compile(rb"\\x[0-9a-fA-F]*+")
+_COPY_SIGNATURE = b"PGCOPY\n\xff\r\n\0"
+_ESCAPED_HEX = re.compile(r"\\?(\\x(?:[0-9a-f]{2}){4,})")
 _BARE_UUID = re.compile(r"[0-9a-fA-F]{32}")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
@@ -40,6 +43,20 @@ def from_binary(raw: bytes, oid: int, depth: int = 0) -> str:
         return clip(decode(raw) if decode else _guess(raw, depth))
     except (ValueError, ArithmeticError, struct.error):
         return as_text(raw)
+
+
+def from_copy(raw: bytes) -> str:
+    """The rows of a COPY. The binary format names no types, so values are told by their look."""
+    if not raw.startswith(_COPY_SIGNATURE):
+        return clip(
+            _ESCAPED_HEX.sub(lambda found: from_text(found[1].encode(), BYTEA), as_text(raw))
+        )
+    values = Values()
+    with suppress(ValueError, struct.error):
+        at = len(_COPY_SIGNATURE) + 8 + _INT32(raw, len(_COPY_SIGNATURE) + 4)[0]
+        while 0 < at < len(raw) - 2 and values.room > 0:
+            at, _ = read_row(raw, at, (), (1,), values)
+    return clip("\t".join(values.items))
 
 
 def _integer(raw: bytes) -> int:

@@ -24,6 +24,7 @@ from crashsweep.wire.pg_session import (
     read_numbers,
     read_string,
 )
+from crashsweep.wire.pg_types import from_copy
 from crashsweep.wire.sql import Statement, statements
 from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Sample
@@ -66,6 +67,8 @@ class PostgresFramer:
         self._simple = Portal(Prepared(()))
         # After an error the server skips everything up to the next Sync.
         self._error: str | None = None
+        # By the server's last word, a transaction is open and has not failed.
+        self.in_transaction = False
 
     def from_client(self, data: bytes) -> list[Outgoing]:
         stream = self._client
@@ -190,7 +193,7 @@ class PostgresFramer:
         if tag == "d":
             batch.copy.add(body)
             return True
-        self._transaction.copied(batch.copy.text())
+        self._transaction.copied(batch.copy.text(from_copy))
         batch.copy = None
         batch.copies = batch.copies - 1 if tag == "c" else 0
         if batch.simple and not batch.copies:
@@ -227,6 +230,7 @@ class PostgresFramer:
                 self._error = read_error(body)
                 steps.clear()
             case "Z":
+                self.in_transaction = body == b"T"
                 self._ready(pieces, in_transaction=body != b"I")
                 return
             case "W" if batch.end:

@@ -1,6 +1,9 @@
 """Bounded text for what an operation carries, so that a huge value costs the history little."""
 
+from collections.abc import Callable
+
 from crashsweep.model.exchange import Command
+from crashsweep.model.packing import inflated
 from crashsweep.wire.framer import MAX_VALUE
 
 # Characters kept for one list of values or commands. Each item also costs `_ITEM`, which bounds
@@ -19,6 +22,7 @@ def clip(text: str, limit: int = MAX_VALUE) -> str:
 
 
 def as_text(raw: bytes | bytearray) -> str:
+    raw = inflated(raw)
     if len(raw) > 2 * MAX_VALUE:
         raw = raw[:MAX_VALUE] + raw[-MAX_VALUE:]
         return clip(_decode(raw[:MAX_VALUE]) + _GAP + _decode(raw[MAX_VALUE:]))
@@ -77,5 +81,5 @@ class Sample:
         if len(self._kept) > 8 * MAX_VALUE:
             del self._kept[2 * MAX_VALUE : -2 * MAX_VALUE]
 
-    def text(self) -> str:
-        return as_text(self._kept)
+    def text(self, decode: Callable[[bytes], str] = as_text) -> str:
+        return decode(bytes(self._kept))

@@ -88,6 +88,8 @@ def _about(trial: TrialResult, strict: bool) -> dict[str, Any]:
         "target": summary.title(trial.target, trial.case),
         "reason": trial.reason,
         "replays": summary.flaky(trial),
+        "notes": "; ".join(trial.notes),
+        "shortcuts": ", ".join(trial.shortcuts),
         "same as": trial.same_as,
         "ending": ", ".join(trial.endings),
         "time": "" if trial.same_as else f"{spell(trial.virtual_s)}, in {spell(trial.real_s)} real",

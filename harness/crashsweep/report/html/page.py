@@ -74,7 +74,7 @@ def _header(report: Report) -> Markup:
         tag("p", "crashsweep", tag("button", "Light / dark", id="theme"), class_="brand"),
         tag("h1", verdict, " ", summary.headline(report)),
         definitions(summary.facts(report)),
-        (tag("p", note, class_="note") for note in report.notes),
+        (tag("p", note, class_="note") for note in summary.notes(report)),
     )
 
 

@@ -8,6 +8,7 @@ import mmap
 import os
 import secrets
 import shutil
+import struct
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,14 +24,21 @@ _ROLES = {"worker": 0, "server": 1}
 _NANOS = 1_000_000_000
 # Leaves room in 64 bits for the clocks' origins.
 _LONGEST_LIFE = 200 * 365 * 86_400
+# As in page.h: the slots, each an owner, a deadline and an interval.
+_SLOT, _FIRST_SLOT, _SLOTS, _POKED = struct.Struct("qq8x"), 64, 4096, 2**63 - 2
 
 
 class _Header(ctypes.Structure):
     """The start of `struct page`."""
 
-    _fields_ = (("elapsed", ctypes.c_int64), ("wall_offset", ctypes.c_int64))
+    _fields_ = (
+        ("elapsed", ctypes.c_int64),
+        ("wall_offset", ctypes.c_int64),
+        ("used", ctypes.c_int),
+    )
     elapsed: int
     wall_offset: int
+    used: int
 
 
 def why_refused(error: int | None) -> str:
@@ -110,6 +118,13 @@ class Page:
             return seconds
         # Erring late outweighs the rounding in `advance(due - now())`.
         return seconds + 4 * math.ulp(seconds)
+
+    def deadlines(self) -> list[float]:
+        """When each wait of a worker ends, on the scale of `now`. Its owner may have died."""
+        used = max(0, min(self._header.used, _SLOTS))
+        slots = _SLOT.iter_unpack(self._memory[_FIRST_SLOT : _FIRST_SLOT + used * _SLOT.size])
+        # A server's bit makes its owner negative.
+        return [due / _NANOS for owner, due in slots if owner > 0 and 0 < due < _POKED]
 
     def wake(self, role: Role) -> int:
         """Signal the waits and alarms that are due, earliest first, and return how many.

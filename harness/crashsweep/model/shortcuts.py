@@ -1,0 +1,29 @@
+"""What a trial may do to save time. A result names those that it used."""
+
+SHARED = "shared-result"
+COPIED = "copied-enqueue"
+LATE = "late-timers"
+SEEN = "seen-state"
+FEWER_POLLS = "fewer-polls"
+POLL_LIMIT = "poll-limit"
+FOLDED = "folded-repeats"
+ONE_PROBE = "one-probe"
+TIGHT_LOOP = "tight-loop"
+COARSE_REPLAY = "coarse-replay"
+LATE_EXIT = "late-exit"
+STOPPED_EARLY = "stopped-early"
+
+COULD_HIDE = {
+    SHARED: "a fault that differs from its neighbour in something that no server sees",
+    COPIED: "a failure that depends on the job's id, or on a file that `enqueue` writes",
+    LATE: "a failure that needs a short timer to fire on time",
+    SEEN: "a repeat by the minute or by the count that depends on a worker's memory",
+    FEWER_POLLS: "a repeat by the minute or by the count, of which no poll gave a sign",
+    POLL_LIMIT: "a recovery or a repeat that takes more polls than `limit.polls`",
+    FOLDED: "later repeats of an operation, from a check of your own",
+    ONE_PROBE: "a worker that stalls after the fault, and has recovered by the horizon",
+    TIGHT_LOOP: "a failure that depends on how often a loop with no sleep runs",
+    COARSE_REPLAY: "that late timers caused the failure",
+    LATE_EXIT: "a `worker-exit`, since a late timer may have caused the exit",
+    STOPPED_EARLY: "a repeat that comes after the job looked over",
+}

@@ -1,0 +1,102 @@
+"""Every number that can bear on a verdict. The JSON report prints them. Times are seconds."""
+
+# --- The steps of the virtual clock. `--clock exact` uses none of these.
+
+# A step up to this size counts as fine, and a timer later than this as late.
+FINE = 1.0
+# Some HTTP clients count half-second ticks, and never time out if those are merged.
+DURING_CALL, LONGEST_CALL = 0.5, 600.0
+# Steps as a share of the quiet time: just after news, while waiting, and once the job is over.
+NEAR, GROWTH, TAIL = 0.25, 0.05, 0.5
+# A wait that is at least this share of a step long ends on time.
+ON_TIME = 0.9
+# While recording, no recovery is timed. A job that turns out to pause is recorded again.
+RECORDING = 0.3
+# A job that paused in its clean run gets this many steps over that pause, and a quarter more.
+PAUSE_STEPS = 2000
+# The fine steps of a replay: up to its last event, and then for a job that is still waiting.
+REPLAY_STEPS, WAITING_STEPS = 30_000, 1000
+
+# --- The slow watch: each minute of the day, and a run of polls.
+
+# Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
+POLLS = 14_000
+# They start after this share of the horizon, once most timers have had their turn.
+POLLS_AFTER = 1 / 12
+# A job that has been still for this long has its stores looked at, and again at each multiple.
+FIRST_LOOK, LATER_LOOKS = 20.0, 4
+# The steps within a minute in which nothing has polled yet.
+WITHIN_A_MINUTE = 15.0
+# Idle traffic this soon after a start may be the start-up, and no habit.
+STARTING = 60.0
+# An idle worker leaps a horizon and this much, so many times, to show which requests timers send.
+LEAP, LEAPS = 7 * 3600 + 37 * 60 + 17.0, 3
+
+# --- Waiting for a process.
+
+# CPU seconds of silent computing that are waited for, beyond three times the clean run's longest.
+COMPUTING = 30.0
+# This many idle operations with no sleep between them are a tight loop.
+TIGHT_LOOP = 3000
+# A second worker is idle once it has asked for a job, and has been quiet for this long.
+PEER_IDLE = 2.0
+# How long it may take to ask, beyond the first worker's time; and its silence once it has acted.
+PEER_PATIENCE = 60.0
+
+# --- Finding the points.
+
+# Tidying that follows the job's last operation this closely is still part of it.
+AFTERMATH = 1.0
+# A read, or a write with no id of the job, that comes later than this is not part of it.
+RECENT = 60.0
+# A write that a job repeats this often is a renewal, and does not make the job longer.
+RENEWALS = 50
+# The writes of a clean run after which the stores are read, to see what each changed.
+WRITES_READ = 300
+# Shorter text turns up by chance, so it is an id only as a whole argument.
+LONG_ID = 8
+# The ids kept for a job, and the values of a reply in which a number may be one.
+MAX_IDS, MAX_RETURNED = 64, 32
+# A number that an idle worker sends this often at one position is its own id, or a setting.
+HABITUAL = 3
+# Repeats of an operation after which it is only counted: with a job's id, and without.
+REPEATS_OF_A_JOB, REPEATS_OF_NONE, REPEATS_WHILE_RECORDING = 500, 3, 5000
+
+# --- Judging.
+
+# The least time that a new job is given to run, and its multiple of the clean pick-up time.
+PROBE_LIMIT, PICK_UPS = 300.0, 3
+# How much later than a new job one that was handed back may run.
+HAND_BACK = 2.0
+# After this many kills, time-outs or failed calls of one job, no limit is in sight.
+KILLS, TIMEOUTS, FAILED_CALLS = 30, 100, 1000
+# A storm: this many attempts within this time.
+STORM_ATTEMPTS, STORM_WINDOW = 10, 10.0
+# No backoff: this many pauses that are equal, or this many that differ as jitter makes them.
+EQUAL_PAUSES, EQUAL_RATIO, JITTERED_PAUSES, JITTERED_RATIO = 3, 1.1, 5, 2.2
+# What a pause may be short by.
+SLACK = 0.1
+# Two dates this close may both be "now", or the same time from now.
+DATE_SLACK = 3 * 86_400.0
+# The rows of a table, or the entries of a key, that are read.
+MAX_ROWS = 2000
+# Further clean runs that must agree on a value before a trial is blamed for changing it.
+CONTROLS = 5
+# A failure that its first replay does not confirm is run this many times in all, and one that
+# late timers seem to cause this many.
+RUNS, RUNS_TO_BLAME_THE_CLOCK = 5, 8
+
+# --- The real clock.
+
+# An idle run or a repeated clean run ends after this long with nothing new.
+REAL_QUIET = 4.0
+# A job that is over must stay quiet this long before its trial stops.
+REAL_LINGER = 2.0
+# Without the gate, this much silence stands for sleep.
+REAL_SILENCE = 0.25
+# An operation sent this soon after the last reply follows it directly.
+REAL_DIRECTLY = 0.1
+
+
+def listed() -> dict[str, float]:
+    return {name.lower(): value for name, value in globals().items() if name.isupper()}
