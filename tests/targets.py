@@ -12,6 +12,7 @@ from crashsweep.model.options import Options
 
 APPS = Path(__file__).parent / "apps"
 TINY = [sys.executable, "-S", str(APPS / "tiny.py")]
+SHOP = [sys.executable, str(APPS / "shop.py")]
 STATE = '[state]\norder = { redis = "GET order:{job}" }\n'
 SAGA = f"""{STATE}
 [route."POST /charges"]
@@ -32,9 +33,16 @@ def write(folder, traits="", tables="", env=None, **keys):
     }
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
     variables = [f"{k} = {json.dumps(v)}" for k, v in {"TRAITS": traits, **(env or {})}.items()]
+    tables += "" if "[limit]" in tables else "\n[limit]\npolls = 200"
     path = folder / "crashsweep.toml"
     path.write_text("\n".join([*lines, tables, "[env]", *variables, ""]))
     return path
+
+
+def write_shop(folder, traits="", tables=""):
+    """For the worker in `apps/shop.py`, which keeps its jobs in Postgres."""
+    commands = {"worker": SHOP, "enqueue": [*SHOP, "{job}"], "setup": [*SHOP, "setup"]}
+    return write(folder, traits, tables, services=["postgres"], **commands)
 
 
 @contextmanager

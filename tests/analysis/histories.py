@@ -7,7 +7,7 @@ from crashsweep.analysis.outcome import Standard
 from crashsweep.analysis.points import build_baseline
 from crashsweep.model.baseline import Background, Recording
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Fired, History, Job, Lifecycle, Observation
+from crashsweep.model.history import Fired, History, Job, Lifecycle, Observation, Place
 from crashsweep.model.target import Route
 
 JOB = "482913057"
@@ -50,3 +50,21 @@ def told(trial, against):
     judgement = judge(trial, against)
     findings = [f"{finding.check}: {finding.message}" for finding in judgement.findings]
     return "; ".join([*findings, *judgement.endings, *filter(None, [judgement.doubt])])
+
+
+def standard_of(first, second, *routes):
+    """From two clean runs of one case."""
+    runs = (Recording(clean, (), frozenset(), 0, 0) for clean in (first, second))
+    baseline = build_baseline(Background(), *runs)
+    return Standard(baseline, [baseline], {route.name: route for route in routes})
+
+
+def place(*rows):
+    query = '"select {column} from orders"'
+    return Place(rows=list(rows), before=[], serial=[], fleeting=False, whole=True, query=query)
+
+
+def with_contents(run, moment, contents):
+    seen = run.observed(moment)
+    events = (replace(seen, contents=contents) if e is seen else e for e in run.events)
+    return replace(run, events=tuple(events))

@@ -84,7 +84,7 @@ def test_a_repeated_item_does_not_make_up_for_a_missing_one():
 
 
 def test_state_may_hold_the_providers_reference_whatever_its_number():
-    against = standard(history("charge", "id1"))
+    against = standard(history("charge", "id1"), history("log"))
     assert told(history("log charge", "id2"), against) == "complete"
     assert "inconsistent-state" in told(history("log charge", "id1"), against)
 

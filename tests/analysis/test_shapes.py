@@ -25,7 +25,13 @@ def redis(text):
     ],
 )
 def test_only_a_statement_that_cannot_write_is_a_read(text, name, reads):
-    assert sql(text)[1:] == (f"postgres {name}", reads)
+    assert sql(text)[1:3] == (f"postgres {name}", reads)
+
+
+@pytest.mark.parametrize("mode", ["update skip locked", "no key update", "share", "key share"])
+def test_a_read_that_locks_says_so(mode):
+    assert sql(f"select id from jobs for {mode}").locks
+    assert not sql("select id from jobs").locks
 
 
 def test_a_commit_is_named_for_its_write():

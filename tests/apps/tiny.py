@@ -79,7 +79,10 @@ def call(method, path, key=None, **fields):
     body = json.dumps(fields)
     headers = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
     headers += f"Idempotency-Key: {key}\r\n" if key else ""
-    with dial("PROVIDER_URL", 15) as peer, peer.makefile("rwb") as link:
+    with (
+        dial("PROVIDER_URL", 0.1 if "hasty" in TRAITS else 15) as peer,
+        peer.makefile("rwb") as link,
+    ):
         start = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
         link.write(f"{start}{headers}\r\n{body}".encode())
         link.flush()
@@ -131,10 +134,87 @@ def perform(job, attempt):
         return "paid"
     if "guard" in TRAITS and not redis("SET", f"guard:{job}", 1, "NX", "EX", 600):
         return "paid"
+    if special := TRAITS.intersection(CHARGES):
+        return CHARGES[special.pop()](job, attempt) or "paid"
     if "no-effect" in TRAITS or ("coin" in TRAITS and toss()):
         return "pending"
-    charge = call("POST", "/charges", key_for(job, "charge", attempt), order=job)
-    return ship(job, attempt, charge["id"]) if "saga" in TRAITS else "paid"
+    made = call("POST", "/charges", key_for(job, "charge", attempt), order=job)
+    return ship(job, attempt, made["id"]) if "saga" in TRAITS else "paid"
+
+
+def charge(job, attempt, /, path="/charges", **fields):
+    call("POST", path, key_for(job, "charge", attempt), order=job, **fields)
+
+
+def zeroes(job, attempt):
+    charge(job, attempt, amount=int(redis("GETSET", f"balance:{job}", 0) or 5000))
+
+
+def fails_over(job, attempt):
+    try:
+        charge(job, attempt)
+    except OSError:
+        charge(job, attempt, "/backup")
+
+
+def stamps(job, attempt):
+    charge(job, attempt, at=time.time(), attempt=attempt, trace=os.urandom(16).hex())
+
+
+def picks_a_region(job, attempt):
+    """The same for the three jobs that are recorded, and then by turns."""
+    with open("tosses", "a") as tosses:  # noqa: PTH123
+        count = tosses.tell()
+        tosses.write(".")
+    charge(job, attempt, region="west" if count > 2 and count % 2 else "east")
+
+
+def once_for_each_copy(job, attempt):
+    for _ in range(int(redis("GET", f"copies:{job}"))):
+        charge(job, attempt)
+
+
+def twice(job, attempt):
+    charge(job, attempt)
+    charge(job, attempt)
+
+
+def takes_stock(job, attempt):
+    redis("DECR", "stock:tea")
+    charge(job, attempt)
+
+
+def computes(job, attempt):
+    end = time.process_time() + (attempt > 1)
+    while time.process_time() < end:
+        sum(range(20_000))
+    charge(job, attempt)
+
+
+def forks(job, attempt):
+    """The child's death goes unnoticed."""
+    if not (child := os.fork()):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        call("GET", "/prices")
+        charge(job, attempt)
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+def loses_a_race_once(job, attempt):
+    if attempt > 1 and not os.path.exists("lost"):  # noqa: PTH110
+        os.mkdir("lost")  # noqa: PTH102
+        TRAITS.add("no-key")
+    charge(job, attempt)
+
+
+CHARGES = {
+    each.__name__.replace("_", "-"): each
+    for each in (
+        zeroes, fails_over, stamps, picks_a_region, once_for_each_copy, twice, takes_stock,
+        computes, forks, loses_a_race_once,
+    )
+}  # fmt: skip
 
 
 def toss():
@@ -174,6 +254,11 @@ def handle(job, attempt):
             TRAITS.add("untidy")
         if "parks" in TRAITS:
             return retry(job, attempt, 10**9)
+        if "times-out" in TRAITS:
+            time.sleep(40)
+            raise SystemExit(1) from None
+        if "shelves" in TRAITS:
+            return finish(job, "shelved")
         if "gives-up" in TRAITS:
             return finish(job, "failed")
         return retry(job, attempt, getattr(error, "retry_after", 0))
@@ -185,33 +270,78 @@ def retry(job, attempt, retry_after):
     redis("ZADD", "jobs", "XX", time.time() + pause, job)
 
 
+def claim():
+    lease = time.time() + (10**9 if "no-expiry" in TRAITS else LEASE)
+    if "looks-first" in TRAITS:
+        for job in redis("ZRANGEBYSCORE", "jobs", 0, time.time()):
+            redis("ZADD", "jobs", lease, job)
+            return job, 1
+        return None
+    if "locks" in TRAITS:
+        expiry = () if "for-ever" in TRAITS else ("EX", 30)
+        if not redis("SET", "turn", 1, "NX", *expiry):
+            return None
+        redis("DEL", "turn")
+    return redis("EVAL", CLAIM, 1, "jobs", time.time(), lease)
+
+
+def put_back():
+    """Recovery that no timer brings about."""
+    for job in redis("ZRANGE", "jobs", 0, -1):
+        redis("ZADD", "jobs", 0, job)
+    for key in redis("KEYS", "order:*"):
+        if redis("GET", key) == "shelved":
+            redis("ZADD", "jobs", 0, key.partition(":")[2])
+
+
+def sign_off():
+    while True:
+        try:
+            return redis("DEL", "worker")
+        except OSError:
+            time.sleep(1)
+
+
 def work():
+    polls = errors = 0
+    if "one-at-a-time" in TRAITS:
+        alone = socket.socket(socket.AF_UNIX)
+        alone.bind(f"\0{os.getcwd()}")  # noqa: PTH109
     if "ignores-sigterm" in TRAITS:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     elif "no-handler" not in TRAITS:
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     while not stopping.is_set():
         try:
-            lease = 10**9 if "no-expiry" in TRAITS else LEASE
-            if claimed := redis("EVAL", CLAIM, 1, "jobs", time.time(), time.time() + lease):
+            polls += 1
+            if os.environ.get("AT") == time.strftime("%H:%M", time.gmtime()):
+                put_back()
+            if polls % int(os.environ.get("EVERY", "1000000000")) == 0:
+                put_back()
+            if claimed := claim():
                 handle(*claimed)
                 continue
             if "untidy" in TRAITS:
                 redis("DEL", "scratch")
         except OSError:
+            errors += 1
             if "crashes" in TRAITS:
                 raise
-            if "hangs" in TRAITS:
+            if "hangs" in TRAITS or ("tires" in TRAITS and errors > 5):
                 stopping.wait()
             if "sulks" in TRAITS:
                 stopping.wait(1200)
-        stopping.wait(1)
+        stopping.wait(float(os.environ.get("POLL", "1")))
+    if "signs-off" in TRAITS:
+        sign_off()
 
 
 def enqueue(job):
     writes = [("SET", f"order:{job}", "pending"), ("ZADD", "jobs", "NX", 0, job)]
     if "spends-key" in TRAITS:
         writes.append(("SET", f"key:{job}", f"charge-{job}"))
+    if "once-for-each-copy" in TRAITS:
+        writes.append(("INCR", f"copies:{job}"))
     if "dual-write" in TRAITS:
         for write in writes:
             redis(*write)

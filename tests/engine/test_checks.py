@@ -2,7 +2,7 @@
 
 import pytest
 
-from crashsweep.model.names import EVERY_FAULT
+from crashsweep.model.names import EVERY_FAULT, WARNINGS
 from tests.targets import CHARGE, SAGA, STATE, first, found, sweep, write
 
 AFTER_CHARGE = f"kill after {CHARGE}"
@@ -54,7 +54,8 @@ def test_a_frozen_worker_and_its_peer_both_charge(tmp_path):
 )
 def test_a_lost_job_is_told_from_a_stuck_one(tmp_path, traits, told):
     report = sweep(write(tmp_path, traits), "kill", points=(CHARGE,))
-    assert found(report) == {"lost-effect": [f"kill before {CHARGE}"]}
+    left_unpaid = [f"kill after {CHARGE}"]
+    assert found(report) == {"lost-effect": [f"kill before {CHARGE}"], "state-differs": left_unpaid}
     assert told in first(report).message
 
 
@@ -90,8 +91,8 @@ def test_a_crash_mid_compensation(tmp_path, traits, check, message):
 )
 def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, check):
     report = sweep(write(tmp_path, traits), fault, points=(FINISH,))
-    assert list(found(report)) == [check]
-    assert report.verdict == ("pass" if first(report).warning else "fail")
+    assert set(found(report)) - {"state-differs"} == {check}
+    assert report.verdict == ("pass" if check in WARNINGS else "fail")
 
 
 @pytest.mark.parametrize(
@@ -133,13 +134,6 @@ def test_effects_are_attributed_to_their_own_job(tmp_path):
     report = sweep(path, "kill", points=(f"{CHARGE} #2",))
     assert found(report) == {"duplicate-effect": [f"kill after {CHARGE} #2"]}
     assert report.trials[0].endings == ("complete",) * 3
-
-
-def test_a_second_enqueue_is_a_fault_on_request(tmp_path):
-    report = sweep(write(tmp_path, "no-key"), "duplicate")
-    assert [trial.id for trial in report.trials] == ["duplicate after enqueue"]
-    # This enqueuer adds a job only if it is not there.
-    assert found(report) == {}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from crashsweep import read_history
 from crashsweep.engine.sweep import Sweep
+from crashsweep.model.errors import OwnBug, RigFailure
 from crashsweep.report.merge import merge
 from crashsweep.report.windows import windows
 from crashsweep.rig.binaries import find_toxiproxy
@@ -76,7 +77,7 @@ def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path):
         runs.append(history.id)
         assert len(runs) > 1, "only the first time"
 
-    path = write(tmp_path, env={"LEASE": "2"})
+    path = write(tmp_path)
     [trial] = sweep(path, "kill", points=("redis EVAL*",), checks=[fails_once]).trials
     assert (trial.verdict, trial.flaky) == ("fail", (1, 5))
 
@@ -114,3 +115,20 @@ def test_a_sidecar_is_faulted_like_a_worker(tmp_path):
     path = write(tmp_path, "no-key", sidecar, worker=[*TINY[:-1], "-c", idle])
     report = sweep(path, "kill", points=(CHARGE,))
     assert found(report) == {"duplicate-effect": [f"kill cashier after {CHARGE}"]}
+
+
+@pytest.mark.parametrize(("error", "tries"), [(OwnBug, 1), (RigFailure, 2)])
+def test_a_failure_of_the_rig_is_retried_and_counted_but_a_bug_is_not(tmp_path, error, tries):
+    lanes = []
+
+    def fail(lane):
+        lanes.append(lane)
+        raise error("it broke")
+
+    with recorded(write(tmp_path)) as session:
+        with pytest.raises(OwnBug, match="AttributeError"):
+            session.lanes.use(lambda lane: lane.call(fail))
+        with pytest.raises(error):
+            session.lanes.use(fail)
+        counted = [note for note in session.report().notes if "it broke" in note]
+    assert (len(lanes), len(counted)) == (tries, tries - 1)

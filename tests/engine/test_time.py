@@ -6,7 +6,6 @@ import pytest
 
 from crashsweep import Operation
 from crashsweep.engine.lane import TRIAL_REPEATS
-from crashsweep.engine.pace import POLLS, POLLS_WHEN_PUT_DOWN
 from crashsweep.model.errors import CannotRun
 from crashsweep.rig.warp.gate import unavailable
 from tests.targets import CHARGE, TINY, found, recorded, sweep, write
@@ -43,35 +42,43 @@ def test_a_healthy_job_that_sleeps_for_minutes_keeps_its_lease(tmp_path):
 
 
 @virtual
-def test_recovery_that_counts_polls_is_given_its_polls(tmp_path):
-    script = tmp_path / "counting.py"
-    script.write_text(
-        f"""if True:
-        import runpy
-        tiny = runpy.run_path({TINY[-1]!r})
-        class Counting(tiny["Redis"]):
-            polls = 0
-            def __call__(self, *words):
-                self.polls += 1
-                if self.polls % 3000 == 0:
-                    for job in super().__call__("ZRANGE", "jobs", 0, -1):
-                        super().__call__("ZADD", "jobs", 0, job)
-                return super().__call__(*words)
-        tiny["work"].__globals__["redis"] = Counting()
-        tiny["work"]()
-        """
-    )
-    path = write(tmp_path, "no-expiry", worker=[*TINY[:-1], str(script)], horizon=None)
-    report = sweep(path, "kill", points=("redis EVAL*",))
-    assert found(report) == {}
+@pytest.mark.parametrize("recovery", [{"EVERY": "700"}, {"AT": "10:41"}])
+@pytest.mark.parametrize(("traits", "fault"), [("no-expiry", "kill"), ("shelves", "disconnect")])
+def test_recovery_by_a_count_or_by_the_time_of_day_is_seen(tmp_path, recovery, traits, fault):
+    """A shelved job looks complete: it has made its effect, and its last write."""
+    path = write(tmp_path, f"no-key {traits}", "[limit]\npolls = 1000", recovery, horizon="2h")
+    report = sweep(path, fault, points=(CHARGE,))
+    assert found(report) == {"duplicate-effect": [f"{fault} after {CHARGE}"]}
 
 
 @virtual
-def test_a_job_that_a_living_worker_gave_up_is_given_fewer_polls(tmp_path):
-    polls, path = [], write(tmp_path, "parks", horizon=None)
-    report = sweep(path, "http-429", checks=[lambda history: polls.append(history.polls) or []])
-    assert list(found(report)) == ["lost-effect"]
-    assert POLLS_WHEN_PUT_DOWN <= max(polls) < POLLS
+def test_a_stuck_state_is_watched_once_and_the_next_trial_says_so(tmp_path):
+    report = sweep(write(tmp_path, "no-expiry"), "kill", points=(CHARGE,))
+    lost, charged = report.trials
+    assert "is still there after 1 h" in lost.findings[0].message
+    assert {"seen-state", "poll-limit"} <= set(charged.shortcuts)
+    assert report.thresholds["polls"] == 200
+
+
+@virtual
+def test_the_exact_clock_takes_no_shortcut_and_finds_the_same(tmp_path):
+    path = write(tmp_path, "no-key", horizon="5m")
+    fast = sweep(path, "kill", points=(CHARGE,))
+    exact = sweep(path, "kill", points=(CHARGE,), clock="exact", exhaustive=True)
+    assert found(exact) == found(fast) != {}
+    assert second_call(exact) == pytest.approx(120.5, abs=0.6)
+    assert all("late-timers" in trial.shortcuts for trial in fast.trials)
+    assert [trial.shortcuts for trial in exact.trials] == [(), ()]
+    assert (exact.clock, "--clock exact" in exact.trials[0].replay) == ("exact", True)
+
+
+@virtual
+def test_a_retry_that_computes_is_waited_for_or_the_trial_cannot_pass(tmp_path):
+    patient = sweep(write(tmp_path, "computes no-key"), "http-500")
+    assert list(found(patient)) == ["duplicate-effect"]
+    hasty = sweep(write(tmp_path, "computes", '[limit]\ncomputing = "300ms"'), "http-429")
+    assert hasty.trials[0].verdict == "inconclusive"
+    assert "raise `computing`" in hasty.trials[0].reason
 
 
 @virtual

@@ -43,6 +43,11 @@ def slow(request):
 async def hangs(request):
     await asyncio.Event().wait()
 
+def deduplicates(request):
+    again = request.json() in contacts
+    contacts.append(request.json())
+    return 200, {}, {"Crashsweep-Effect": "none"} if again else {}
+
 def broken(request):
     return request.fields["missing"]
 
@@ -83,6 +88,12 @@ def test_keys_failures_and_refusals_stand_in_front_of_a_fake(serve):
     assert bench.post("/contacts", key="k", name="Ann").json() == {"id": "c1"}
     assert bench.post("/deals", name="Bob").status_code == 403
     assert bench.http.get("/contacts").json() == ["Ann"]
+
+
+def test_a_fake_can_say_that_a_success_changed_nothing(serve):
+    bench = serve(providers=(fake("deduplicates"),))
+    assert [bench.post("/contacts", name="Ann").status_code for _ in range(2)] == [200, 200]
+    assert bench.outcomes == ["effect", "replayed"]
 
 
 def test_several_fakes_serve_their_hosts_and_start_afresh_in_each_trial(serve):

@@ -50,6 +50,19 @@ def test_routes_take_the_keys_of_a_target_file(provider, post):
         provider.route("POST /charges", idempotence="none")
 
 
+def test_a_retry_that_sends_another_amount_is_a_wrong_effect(provider):
+    balance = []
+
+    def pay_out():
+        with httpx.Client(verify=False, trust_env=False) as client:
+            body = {"amount": balance.pop() if balance else 0}
+            client.post("https://pay.test/payouts", json=body).raise_for_status()
+
+    sweep = provider.sweep(pay_out, reset=lambda: balance.append(5000))
+    [trial] = [trial for trial in sweep.trials if trial.id.startswith("http-429")]
+    assert trial.findings[0].startswith("wrong-effect: POST /payouts took effect with amount = 0")
+
+
 def test_a_target_file_gives_routes_and_fakes(tmp_path, post):
     (tmp_path / "inprocess_fake.py").write_text(
         "seen = []\ndef pay(r): seen.append(1); return seen"

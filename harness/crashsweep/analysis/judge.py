@@ -69,7 +69,7 @@ def judge(history: History, standard: Standard, checks: Sequence[Check] = ()) ->
         finished = not isinstance(ending, Finding) and ending not in ("not-enqueued", "gave-up")
         as_far = seen.counts.keys() == review.clean.counts.keys()
         usual &= finished and as_far and review.on_the_usual_path
-    so_far += state_differs(history.before_probe(), standard) if usual else ()
+    so_far += state_differs(history.before_probe(), standard) if usual and not unbounded else ()
     certain += [finding for check in checks for finding in _own(check, history)]
     notes = tuple(dict.fromkeys(note for review in reviews for note in _repeated_reads(review)))
 

@@ -1,10 +1,9 @@
 """Which runs a verdict needs, and which of them it shows.
 
 An effect that was seen needs no second witness. A failure to happen does, since big steps may have
-kept it from happening. So does anything that a starved heartbeat could have caused.
+kept it from happening. An effect that came after a late timer is replayed only to learn its cause.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,9 +15,8 @@ from crashsweep.engine.pace import Care
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Fired, History, Lifecycle, Operation
+from crashsweep.model.history import Fired, History, Lifecycle
 from crashsweep.model.names import WITNESSED
-from crashsweep.model.plan import ENQUEUE
 from crashsweep.model.result import Finding
 
 
@@ -53,7 +51,7 @@ def confirm(
             return Confirmed(first, [first])
         again = attempt(Care(1.25 * exits[0].at))
         return Confirmed(first if again.judgement.doubt else again, [first, again])
-    if first.failures <= set(WITNESSED) and not _may_have_starved(history):
+    if first.failures <= set(WITNESSED) and not _late_before_an_effect(history):
         return Confirmed(first, [first])
 
     care = _care(history)
@@ -104,19 +102,9 @@ def _worth_a_replay(history: History, baseline: Baseline) -> list[Lifecycle]:
     return [e for e in exits if e.role not in baseline.background.impatient and e.at < reach]
 
 
-def _may_have_starved(history: History) -> bool:
-    """A process held the job while timers were late, or a key ran out meanwhile."""
-    effects = history.effects()
-    if history.late_from is None or not effects or effects[-1].at < history.late_from:
-        return False
-    ended = {e.process: e.at for e in history.each(Lifecycle) if e.change != "started"}
-    holds = (
-        (op.at, min(ended.get(op.process, math.inf), effects[-1].at))
-        for op in history.each(Operation)
-        if op.role != ENQUEUE and (op.jobs or op.call)
-    )
-    starved = any(end > history.late_from and end - start > thresholds.FINE for start, end in holds)
-    return starved or any(call.key_expired for call in effects)
+def _late_before_an_effect(history: History) -> bool:
+    last = max((call.at for call in history.effects()), default=0)
+    return history.late_from is not None and history.late_from < last
 
 
 def _care(history: History) -> Care:

@@ -21,6 +21,7 @@ class Care:
 
     until: float
     calls: float = math.inf
+    since: float = 0
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Pace:
         # A healthy job was silent for this long, and its worker's heartbeats must keep up.
         self._pause = pause * 1.25
         self._care = care
-        self._fine_steps = self._waiting_steps = 0
-        # The fine steps that were asked for ran out.
+        self._waiting_steps = 0
+        # Care was asked for over so long a time that its steps were not fine.
         self.coarse = False
 
     def step(self, moment: Moment) -> float:
@@ -64,26 +65,25 @@ class Pace:
 
     def _floor(self, moment: Moment) -> float:
         near = min(FINE, max(SMALLEST, moment.quiet * thresholds.NEAR))
-        if self._careful(moment):
-            return near
+        if self._care and self._careful(moment, self._care):
+            spread = (self._care.until - self._care.since) / thresholds.REPLAY_STEPS
+            step = max(near, min(spread, moment.quiet * GROWTH))
+            self.coarse |= step > FINE
+            return step
         if moment.quiet < self._pause:
             return max(near, min(moment.quiet * GROWTH, self._pause / thresholds.PAUSE_STEPS))
         if moment.standing in ("done", "gone"):
             return max(near, moment.quiet * thresholds.TAIL)
         return max(near, moment.quiet * (thresholds.RECORDING if self._recording else GROWTH))
 
-    def _careful(self, moment: Moment) -> bool:
-        if not self._care or (moment.spinning and moment.quiet > STARTING):
+    def _careful(self, moment: Moment, care: Care) -> bool:
+        if moment.spinning and moment.quiet > STARTING:
             return False
-        if moment.now >= self._care.until:
+        if moment.now >= care.until:
             self._waiting_steps += moment.standing == "waiting"
             return moment.standing == "waiting" and self._waiting_steps <= thresholds.WAITING_STEPS
-        over = moment.standing not in (None, "waiting") and moment.calls >= self._care.calls
-        if over and moment.quiet > STARTING:
-            return False
-        self._fine_steps += 1
-        self.coarse = self._fine_steps > thresholds.REPLAY_STEPS
-        return not self.coarse
+        over = moment.standing not in (None, "waiting") and moment.calls >= care.calls
+        return not (over and moment.quiet > STARTING)
 
 
 def on_time(moment: Moment) -> float:

@@ -156,6 +156,10 @@ def _watch_each_minute(stage: Stage) -> None:
     stage.watch = lambda: minutes.longest(stage.rig.clock.wall())
 
 
+def _for_a_while(stage: Stage) -> Care:
+    return Care(stage.now + STARTING, since=stage.now)
+
+
 async def _habits(stage: Stage, check: Callable[[], bool], seconds: float) -> set[Habit]:
     habits = stage.recorder.habits = set()
     await stage.until(check, seconds)
@@ -166,7 +170,7 @@ async def _leap(stage: Stage, check: Callable[[], bool]) -> set[Habit]:
     """Every timer fires after a leap. What goes by the time of day, or by a count, does not."""
     habits = stage.recorder.habits = set()
     stage.advance(stage.horizon + LEAP)
-    stage.pace = Pace(care=Care(stage.now + STARTING))
+    stage.pace = Pace(care=_for_a_while(stage))
     await stage.until(check, STARTING)
     return habits
 
@@ -233,7 +237,7 @@ class CleanRun:
 
         if claim and not stage.real:
             before = asked()
-            stage.pace = Pace(self._pause or 0, Care(stage.now + STARTING), recording=True)
+            stage.pace = Pace(self._pause or 0, _for_a_while(stage), recording=True)
             await stage.until(lambda: asked() > before, stage.horizon * POLLS_AFTER)
 
     def _note_traces(self) -> None:

@@ -55,8 +55,8 @@ def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Surve
     lanes.warm()
     # Cases with the same variables have the same idle worker.
     alike = {repr(case.env): case for case in reversed(brief.cases)}
-    idle = dict(zip(alike, threads.map(partial(_idle, lanes), alike.values()), strict=True))
-    recorded = list(threads.map(lambda c: _record(lanes, c, idle[repr(c.env)]), brief.cases))
+    idle = dict(zip(alike, threads.map(partial(record_idle, lanes), alike.values()), strict=True))
+    recorded = list(threads.map(lambda c: record_case(lanes, c, idle[repr(c.env)]), brief.cases))
     baselines = [baseline for baseline, _, _ in recorded]
     routes = {route.name: route for route in routes_of(target)}
     queries = [query.text for query in target.state.values()]
@@ -74,17 +74,17 @@ def survey(brief: Brief, lanes: Lanes, threads: Executor, folder: Path) -> Surve
     return Survey(brief.blueprint, brief.horizon, network, seed, standards, cases, problems, notes)
 
 
-def _idle(lanes: Lanes, case: Case, varying: Iterable[tuple[str, str]] = ()) -> Background:
+def record_idle(lanes: Lanes, case: Case, varying: Iterable[tuple[str, str]] = ()) -> Background:
     return lanes.use(lambda lane: lane.call(Lane.record_idle, case, set(varying)))
 
 
-def _record(
+def record_case(
     lanes: Lanes, case: Case, background: Background
 ) -> tuple[Baseline, Recording, Recording]:
     first, second = _twice(lanes, case, background)
     if (better := corrected(background, first, second)) != background:
         if better.varying != background.varying:
-            idle = _idle(lanes, case, better.varying)
+            idle = record_idle(lanes, case, better.varying)
             better = replace(idle, tokens=idle.tokens | better.tokens)
         background, (first, second) = better, _twice(lanes, case, better)
     return build_baseline(background, first, second), first, second

@@ -15,7 +15,7 @@ RECORDING = 0.3
 # A job that paused in its clean run gets this many steps over that pause, and a quarter more.
 PAUSE_STEPS = 2000
 # The fine steps of a replay: up to its last event, and then for a job that is still waiting.
-REPLAY_STEPS, WAITING_STEPS = 30_000, 1000
+REPLAY_STEPS, WAITING_STEPS = 10_000, 1000
 
 # --- The slow watch: each minute of the day, and a run of polls.
 

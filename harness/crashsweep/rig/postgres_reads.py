@@ -42,7 +42,8 @@ _ROWS = SQL(
     "where (t.*)::text like any ({2}::text[]) or (t.*)::text ~ {3}"
 )
 # A row that may hold compressed data, which only we can look into.
-_PACKED = rf"\\x({'|'.join(m.hex() for m in MAGIC)})|\m({'|'.join(MAGIC_IN_BASE64)})[\w+/-]{{12}}"
+_IN_BYTEA = "|".join(magic.hex() for magic in (*MAGIC, *map(str.encode, MAGIC_IN_BASE64)))
+_PACKED = rf"\\x({_IN_BYTEA})|\m({'|'.join(MAGIC_IN_BASE64)})[\w+/-]{{12}}"
 _BYTEA = re.compile(r"\\+x((?:[0-9a-f]{2})+)")
 
 

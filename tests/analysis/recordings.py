@@ -1,0 +1,73 @@
+"""Runs of real frameworks, saved so that `analysis/` is tested on them with no server.
+
+python -m tests.analysis.recordings rq-retry    # records that example of scenarios/ afresh
+"""
+
+import os
+import sys
+import tempfile
+import zipfile
+from ast import literal_eval
+from dataclasses import asdict
+from pathlib import Path
+
+from crashsweep.engine.session import Session
+from crashsweep.engine.survey import record_case, record_idle
+from crashsweep.engine.verdicts import Verdicts
+from crashsweep.model.baseline import Background, Recording
+from crashsweep.model.historyfile import read_history, write_history
+from crashsweep.model.load import load_target
+from crashsweep.model.options import Options
+from crashsweep.model.plan import Fault, Point
+from scenarios.examples.catalogue import find
+from scenarios.examples.packages import environment
+
+FOLDER = Path(__file__).parent / "recorded"
+ROOT = Path(__file__).parents[2]
+
+
+def load(name, scratch):
+    """The idle run, the two clean runs, and the trials by `before` and `after` the charge."""
+    with zipfile.ZipFile(FOLDER / f"{name}.zip") as archive:
+        archive.extractall(scratch)
+
+    def literal(part):
+        return literal_eval((scratch / f"{part}.txt").read_text())
+
+    def clean(part):
+        facts = literal(part)
+        facts["chores"] = tuple(Point(**chore) for chore in facts["chores"])
+        return Recording(read_history(scratch / f"{part}.jsonl"), **facts)
+
+    trials = {when: read_history(scratch / f"{when}.jsonl") for when in ("before", "after")}
+    return Background(**literal("idle")), clean("first"), clean("second"), trials
+
+
+def record(name, scratch):
+    [example] = find(name)
+    os.environ.update(environment(example, example.sweeps[0]))
+    target = load_target(example.folder / "crashsweep.toml")
+    with Session(target, Options(lanes=1, polls=200, output=scratch / "output")) as session:
+        session.record()
+        [case] = target.cases
+        baseline, *cleans = record_case(session.lanes, case, record_idle(session.lanes, case))
+        (scratch / "idle.txt").write_text(repr(asdict(baseline.background)))
+        for part, run in zip(("first", "second"), cleans, strict=True):
+            write_history(run.history, scratch / f"{part}.jsonl")
+            facts = {k: set(v) if isinstance(v, frozenset) else v for k, v in asdict(run).items()}
+            del facts["history"]
+            (scratch / f"{part}.txt").write_text(repr(facts))
+        verdicts = Verdicts(session)
+        for when in ("before", "after"):
+            plan = verdicts.plan(case.name, [Fault("kill", when, "provider POST /charges")])
+            write_history(verdicts.perform(plan)[0].history, scratch / f"{when}.jsonl")
+    FOLDER.mkdir(exist_ok=True)
+    with zipfile.ZipFile(FOLDER / f"{name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(scratch.glob("*.*")):
+            archive.writestr(file.name, file.read_text().replace(str(ROOT), ""))
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            record(each, Path(folder))

@@ -1,0 +1,80 @@
+"""What an effect says, against the clean runs'."""
+
+from dataclasses import replace
+
+import pytest
+
+from crashsweep.analysis.judge import judge
+from crashsweep.model.exchange import Call
+from crashsweep.model.target import Route
+from tests.analysis.histories import history, place, standard_of, told, with_contents
+
+
+def test_a_steady_field_must_not_differ_and_an_unsteady_one_may():
+    against = standard_of(history("pay:amount=5000:nonce=a"), history("pay:amount=5000:nonce=b"))
+    assert told(history("pay:amount=5000:nonce=c"), against) == "complete"
+    assert "amount = 0, where a clean run sends 5000" in told(history("pay:amount=0"), against)
+    assert "with no amount" in told(history("pay:nonce=c"), against)
+
+
+def test_a_route_may_name_the_fields_that_vary():
+    clean, trial = history("pay:meta.queue=fast:amount=5"), history("pay:meta.queue=slow:amount=5")
+    assert 'varies = ["meta.queue"]' in judge(trial, standard_of(clean, clean)).findings[0].fix
+    route = Route("POST", "/pay", varies=("meta",))
+    assert told(trial, standard_of(clean, clean, route)) == "complete"
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [("attempt=1", "attempt=2"), ("day=2027-01-05", "day=2027-01-06"), ("a=b", "a=b:retryCount=1")],
+)
+def test_what_a_retry_rightly_changes_is_not_wrong(first, later):
+    clean = history(f"pay:{first}")
+    assert told(history(f"pay:{later}"), standard_of(clean, clean)) == "complete"
+
+
+def test_a_date_far_from_the_clean_runs_is_wrong():
+    clean = history("pay:due=2027-01-05")
+    assert "wrong-effect" in told(history("pay:due=2027-02-05"), standard_of(clean, clean))
+
+
+def mailing(sent, stored):
+    rows = place(*({"address": name} for name in stored.split()))
+    calls = " ".join(f"send:to={name}" for name in sent.split())
+    return with_contents(history(calls), "enqueued", {"postgres recipients": rows})
+
+
+def test_the_items_of_a_batch_are_told_apart_when_each_job_has_its_own():
+    against = standard_of(mailing("ann bo", "ann bo"), mailing("cy di", "cy di"))
+    assert told(mailing("fay ed", "ed fay"), against) == "complete"
+    assert "twice for one item" in told(mailing("ed ed", "ed fay"), against)
+    assert "to = gus, where a clean run sends fay" in told(mailing("ed gus", "ed fay"), against)
+
+
+def test_the_entries_of_a_list_in_one_request_count():
+    clean = history("send:to.0=ann:to.1=bo:to.2=cy")
+    against = standard_of(clean, clean)
+    assert told(history("send:to.0=cy send:to.0=bo:to.1=ann"), against) == "complete"
+    assert "twice for one item" in told(history("send:to.0=ann:to.1=bo:to.2=cy:to.3=bo"), against)
+    assert "missed part of its batch" in told(history("send:to.0=ann:to.1=bo"), against)
+
+
+def test_routes_that_do_one_thing_count_together():
+    clean = history("pay")
+    assert "unexpected-effect: POST /backup" in told(
+        history("pay backup"), standard_of(clean, clean)
+    )
+    against = standard_of(clean, clean, Route("POST", "/backup", same_as="POST /pay"))
+    assert told(history("backup"), against) == "complete"
+    assert told(history("pay backup"), against) == "duplicate-effect: POST /pay took effect twice"
+
+
+def test_a_get_that_is_repeated_on_an_assumption_is_noted():
+    def with_reads(count):
+        plain = history("pay")
+        read = Call(9, 9, "GET /confirm", "/confirm", 200, "read", assumed=True)
+        return replace(plain, events=(*plain.events, *[read] * count))
+
+    against = standard_of(with_reads(1), with_reads(1))
+    assert judge(with_reads(1), against).notes == ()
+    assert "GET /confirm was repeated" in judge(with_reads(2), against).notes[0]

@@ -1,0 +1,59 @@
+"""Which operations are the job's, and which words are ids."""
+
+import base64
+import gzip
+import runpy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from crashsweep.analysis import masks, traffic
+from crashsweep.analysis.points import build_baseline, job_operations
+from crashsweep.analysis.standing import standing
+from crashsweep.model.baseline import Background, Recording
+from crashsweep.model.exchange import Command, Request
+from crashsweep.model.history import Idle, Job, Operation
+from tests.analysis.histories import JOB, history
+
+
+def write(at, shape="UPDATE jobs +job", jobs=(0,)):
+    return Operation(at, "worker 1", "worker", "postgres", shape, "", "", shape, "data", 1, jobs)
+
+
+def test_a_last_write_that_comes_late_and_looks_like_the_first_is_the_jobs():
+    events = [write(0), write(0.1, "INSERT receipts +job"), write(5), Idle(3600, "worker 1", 1)]
+    assert job_operations(events) == events[:3]
+
+
+def test_a_write_that_comes_round_all_day_is_not():
+    events = [write(0), *(write(at, "UPDATE leases +job") for at in range(1, 3600, 600))]
+    assert job_operations(events) == events[:2]
+
+
+def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
+    clean = replace(history(""), events=(write(0), write(0.1)))
+    recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
+    baseline = build_baseline(Background(), recording, recording)
+    assert standing(clean.events, (), baseline, escalated=False) == "done"
+    assert standing(clean.events[:1], (), baseline, escalated=False) == "waiting"
+
+
+@pytest.mark.parametrize("pack", [lambda raw: raw, gzip.compress])
+def test_an_id_is_found_in_base64_and_in_gzip(pack):
+    payload = base64.b64encode(pack(f'{{"task": "charge", "order": {JOB}}}'.encode())).decode()
+    request = Request((Command("LPUSH", ("jobs", payload)),))
+    sent = traffic.classify_request("worker", "redis", request, [Job({}, (JOB,))], Background(), ())
+    assert sent.jobs == (0,)
+
+
+def test_a_word_that_differs_between_two_runs_is_masked_though_it_looks_like_a_name():
+    learned = masks.varying({"SET lock:kqzxv"}, {"SET lock:wmprt"})
+    assert masks.mask_learned("SET lock:ghjkl", learned) == "SET lock:*"
+    assert masks.varying({"SET lock:mail"}, {"SET lock:mail"}) == set()
+
+
+def test_a_host_that_is_named_like_a_word_changes_no_point(monkeypatch):
+    monkeypatch.setattr("os.uname", lambda: SimpleNamespace(nodename="worker"))
+    mask = runpy.run_path(masks.__file__)["mask"]
+    assert mask("rq:worker:7 celery@worker") == "rq:worker:* celery@*"
