@@ -128,6 +128,9 @@ def main() -> int:
         return replay(*chosen[0], options.replay)
     outcomes = [run(example, sweep, options.lanes) for example, sweep in chosen]
     summarise(outcomes)
+    if all(outcome.skipped for outcome in outcomes):
+        print("Every sweep was skipped, so nothing was tested.")
+        return 1
     return int(any(outcome.wrong for outcome in outcomes))
 
 
