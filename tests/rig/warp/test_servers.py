@@ -21,8 +21,7 @@ def run_against(lab: Lab, folder: Path) -> Iterator[Run]:
     started = []
 
     def run(name: Store, source: str) -> str:
-        if not binaries.find(Service(name)):
-            pytest.skip(f"{name} is not installed")
+        binaries.provide(Service(name), print)
         started.append(server := backend.server(Service(name)))
         with lab.page.flowing():
             server.start()
