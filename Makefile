@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
 # Each trial starts Python, which would otherwise compile the sources each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench packaging tutorial
+.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench oracle packaging tutorial
 
 chaos: setup  ## The named scenarios; the reference's happy path under the default faults; its others under kill
 	$(BIN)/pytest scenarios/test_named.py
@@ -35,6 +35,9 @@ soak: setup  ## Four workers, 1,000 orders, random SIGKILLs
 
 frameworks bugs stacks: setup  ## Real frameworks, their public bugs, and whole applications
 	$(BIN)/python -m scenarios.examples $@
+
+oracle: setup  ## Generated workers, each held to a model of what is true of it
+	$(BIN)/python -m oracle
 
 stress: setup  ## Interrupted runs and repeated sweeps
 	$(BIN)/pytest stress

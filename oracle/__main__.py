@@ -1,0 +1,113 @@
+"""Sweep generated workers in both modes, and hold every trial to the model."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from oracle.compare import Comparison, examine
+from oracle.design import Design
+from oracle.fixed import NAMED, REGRESSIONS, keep, regressions
+from oracle.search import drawn, shrunk
+from oracle.sweeps import MODES, write_target
+
+MAX_INCONCLUSIVE = 0.01
+
+
+def arguments(words: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m oracle", description=__doc__)
+    add = parser.add_argument
+    add("--workers", type=int, default=210, metavar="N", help="how many to draw (default 210)")
+    add("--seed", type=int, default=0, metavar="S")
+    add("--jobs", type=int, default=2, metavar="N", help="workers swept at once (default 2)")
+    add(
+        "--only",
+        nargs="+",
+        type=chosen,
+        metavar="DESIGN",
+        help=f"draw none, and run these: {', '.join(NAMED)}, `named` for all five, or JSON",
+    )
+    add(
+        "--shrink",
+        type=float,
+        default=60,
+        metavar="SECONDS",
+        help="the time for shrinking each disagreement (default 60); 0 shrinks and keeps none",
+    )
+    add("--write", type=Path, metavar="FOLDER", help="write each target there, and sweep none")
+    return parser.parse_args(words)
+
+
+def chosen(word: str) -> list[Design]:
+    if word == "named":
+        return list(NAMED.values())
+    return [NAMED[word] if word in NAMED else Design.from_json(word).fitted()]
+
+
+def show(number: int, comparison: Comparison) -> None:
+    trials = max(counts.total() for counts in comparison.counts.values())
+    word = "DISAGREES" if comparison.disagreements else "agrees"
+    line = f"{number:3} {word:9} {trials:3} trials {comparison.seconds:5.1f} s"
+    details = [d.text for d in comparison.disagreements]
+    details += [f"inconclusive: {doubt}" for doubt in comparison.doubts]
+    print(f"{line}  {comparison.design.to_json()}", *details, sep="\n      ", flush=True)
+
+
+def conclude(comparisons: Sequence[Comparison], seconds: float) -> bool:
+    """Print the totals, and say whether they pass."""
+    wrong = sum(bool(comparison.disagreements) for comparison in comparisons)
+    print(f"\n{len(comparisons)} workers in {seconds:.0f} s; {wrong} with a disagreement")
+    passed = not wrong
+    for mode in MODES:
+        counts = sum((comparison.counts[mode] for comparison in comparisons), Counter[str]())
+        agreed = counts["pass"] + counts["fail"]
+        share = counts["inconclusive"] / max(counts.total() - counts["untried"], 1)
+        print(
+            f"{mode}: {counts.total():,} trials; {agreed:,} agreed ({counts['pass']:,} pass, "
+            f"{counts['fail']:,} fail), {counts['untried']:,} rightly inconclusive, "
+            f"{counts['inconclusive']:,} otherwise inconclusive ({share:.2%}), "
+            f"{counts['disagreed']:,} disagreed"
+        )
+        passed &= agreed + counts["untried"] > 0 and share < MAX_INCONCLUSIVE
+    return passed
+
+
+def shrink(comparison: Comparison, seconds: float) -> Design:
+    fault = comparison.disagreements[0].fault
+
+    def disagrees(design: Design) -> bool:
+        return any(found.fault == fault for found in examine(design).disagreements)
+
+    return shrunk(comparison.design, fault, disagrees, seconds)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    options, started = arguments(words), time.monotonic()
+    if options.only:
+        designs = [design for group in options.only for design in group]
+    else:
+        designs = [*NAMED.values(), *regressions(), *drawn(options.workers, options.seed)]
+    designs = list(dict.fromkeys(designs))
+    if options.write:
+        for number, design in enumerate(designs, 1):
+            print(write_target(design, options.write / str(number)))
+        return 0
+    comparisons: list[Comparison] = []
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for comparison in pool.map(examine, designs):
+            comparisons.append(comparison)
+            show(len(comparisons), comparison)
+        passed = conclude(comparisons, time.monotonic() - started)
+        fixed = {*NAMED.values(), *regressions()}
+        new = [c for c in comparisons if c.disagreements and c.design not in fixed]
+        for design in pool.map(lambda c: shrink(c, options.shrink), new if options.shrink else ()):
+            keep(design)
+            print(f"shrunk, and kept in {REGRESSIONS.name}: {design.to_json()}", flush=True)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""Each step as one operation on a store.
+
+An operation carries `@N`, the number of its step. It is a number so that it is masked, and two
+steps can have one shape.
+"""
+
+import os
+import time
+
+from links import Postgres, Redis
+
+LEASE, BALANCE = 90, 5000
+QUEUED, RUNNING, STAGED, DONE = (
+    ("10", "11", "12", "13")
+    if os.environ["STATUSES"] == "numbers"
+    else ("queued", "running", "staged", "done")
+)
+STATUS = {"stage": STAGED, "ack": DONE, "give-up": DONE}
+BY_LEASE = os.environ["RECOVERY"] == "lease"
+
+EXPIRED = f"status IN ('{RUNNING}', '{STAGED}') AND lease < now()"
+READY = f"SELECT id FROM jobs WHERE (status = '{QUEUED}' OR {EXPIRED if BY_LEASE else 'false'})"
+TAKE = (
+    f"UPDATE jobs SET status = '{RUNNING}', lease = now() + interval '{LEASE} s', "
+    "attempts = attempts + 1"
+)
+SQL = {
+    "setup": "CREATE TABLE jobs (id bigint PRIMARY KEY, status text, attempts int, "
+    "lease timestamptz); CREATE TABLE orders (id bigint PRIMARY KEY, paid bool, balance int)",
+    "enqueue": f"WITH saved AS (INSERT INTO orders VALUES ({{job}}, false, {BALANCE})) "
+    f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', 0)",
+    "claim": f"{TAKE} WHERE id = ({READY} AND {{tag}} LIMIT 1 FOR UPDATE SKIP LOCKED) "
+    "RETURNING id, attempts",
+    "peek": f"{READY} AND {{tag}} LIMIT 1",
+    "take": f"{TAKE} WHERE {{this}} RETURNING id, attempts",
+    "pop": f"DELETE FROM jobs WHERE id = ({READY} AND {{tag}} LIMIT 1 FOR UPDATE SKIP LOCKED) "
+    "RETURNING id, attempts + 1",
+    "begin": "BEGIN",
+    "check": "SELECT id FROM orders WHERE {this} AND NOT paid",
+    "lock": "SELECT id FROM orders WHERE {this} AND NOT paid FOR UPDATE SKIP LOCKED",
+    "read": "SELECT balance FROM orders WHERE {this}",
+    "zero": "UPDATE orders SET balance = 0 WHERE {this}",
+    "mark": "UPDATE orders SET paid = true WHERE {this}",
+    "commit": "COMMIT",
+    **{step: f"UPDATE jobs SET status = '{to}' WHERE {{this}}" for step, to in STATUS.items()},
+    "requeue": f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', {{attempt}}) "
+    f"ON CONFLICT (id) DO UPDATE SET status = '{QUEUED}'",
+    "reap": f"UPDATE jobs SET status = '{QUEUED}' WHERE {EXPIRED}",
+}
+
+# A script's arguments are its tag, the time and the job.
+EACH = f"""for _, id in ipairs(redis.call('SMEMBERS', KEYS[1])) do
+local status, lease = unpack(redis.call('HMGET', 'job:' .. id, 'status', 'lease'))
+local expired = (status == '{RUNNING}' or status == '{STAGED}') and lease + 0 < ARGV[2] + 0
+"""
+FIRST = f"{EACH} if status == '{QUEUED}' or {'expired' if BY_LEASE else 'false'} then"
+COUNT = "return {id, redis.call('HINCRBY', 'job:' .. id, 'attempts', 1)}"
+HOLD = f"redis.call('HSET', 'job:' .. id, 'status', '{RUNNING}', 'lease', ARGV[2] + {LEASE})"
+QUEUE = f"redis.call('SADD', KEYS[1], id) redis.call('HSET', 'job:' .. id, 'status', '{QUEUED}')"
+LUA = {
+    "enqueue": f"local id = ARGV[3] {QUEUE} "
+    f"redis.call('HSET', 'order:' .. id, 'unpaid', 'yes', 'balance', {BALANCE})",
+    "claim": f"{FIRST} {HOLD} {COUNT} end end",
+    "peek": f"{FIRST} return id end end",
+    "take": f"local id = ARGV[3] {HOLD} {COUNT}",
+    "pop": f"{FIRST} redis.call('SREM', KEYS[1], id) {COUNT} end end",
+    "requeue": f"local id = ARGV[3] {QUEUE}",
+    "reap": f"{EACH} if expired then {QUEUE} end end",
+}
+COMMANDS = {
+    "check": "HMGET order:{job} unpaid {tag}",
+    "read": "HMGET order:{job} balance {tag}",
+    "zero": "HSET order:{job} balance 0 step {tag}",
+    "mark": "HDEL order:{job} unpaid {tag}",
+    **{step: f"HSET job:{{job}} status {to} step {{tag}}" for step, to in STATUS.items()},
+}
+
+link = Postgres("DATABASE_URL") if os.environ["STORE"] == "postgres" else Redis("REDIS_URL")
+
+
+def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0") -> list[str]:
+    try:
+        if isinstance(link, Postgres):
+            tagged = f"'{tag}' <> ''"
+            this = f"id = {job} AND {tagged}"
+            return link.ask(SQL[step].format(tag=tagged, this=this, job=job, attempt=attempt))
+        if step in LUA:
+            return link.ask("EVAL", LUA[step], 1, "jobs", tag, time.time(), job)
+        return link.ask(*COMMANDS[step].format(tag=tag, job=job).split())
+    except OSError:
+        link.close()
+        raise

@@ -1,0 +1,134 @@
+"""The worker, its enqueuer and its set-up. The environment holds the design.
+
+It is started thousands of times, so it imports only what is built into Python.
+"""
+
+import _signal
+import os
+import sys
+import time
+
+import stores
+from links import post
+
+POLL, RETRY, PAUSE = 30, 5, 2
+REAP_EVERY, REAP_IN_MINUTES = 40, 40
+STEPS = os.environ["STEPS"].split()
+KEY, ON_ERROR, RECOVERY = os.environ["KEY"], os.environ["ON_ERROR"], os.environ["RECOVERY"]
+PATHS = {
+    "charge": "/charges",
+    "receipt": "/receipts",
+    "tea": "/charges",
+    "jam": "/charges",
+}
+signals: list[int] = []
+
+
+def first_time() -> bool:
+    """True in one run of a sweep. It stands for a race that is seldom lost."""
+    try:
+        os.close(os.open("lapsed", os.O_CREAT | os.O_EXCL))
+    except FileExistsError:
+        return False
+    return True
+
+
+class Attempt:
+    def __init__(self) -> None:
+        self.job, self.number, self.amount = "-", "0", str(stores.BALANCE)
+        self.skipping = self.in_transaction = False
+
+    def run(self) -> None:
+        self.perform(STEPS[0])
+        if self.job == "-":
+            return
+        try:
+            for step in STEPS[1:]:
+                if signals and os.environ["ON_SIGTERM"] == "abandon":
+                    return
+                if not self.skipping or step in ("commit", "stage", "ack"):
+                    self.persist(step)
+        except OSError:
+            if self.in_transaction:
+                stores.link.close()
+            if ON_ERROR in ("requeue", "give-up"):
+                stores.ask(ON_ERROR, job=self.job, attempt=self.number)
+            raise
+
+    def persist(self, step: str) -> None:
+        try:
+            self.perform(step)
+        except OSError:
+            if ON_ERROR == "retry" and (step in PATHS or not self.in_transaction):
+                time.sleep(RETRY)
+                self.perform(step)
+            elif not (ON_ERROR == "ignore" and step in PATHS):
+                raise
+
+    def perform(self, step: str) -> None:
+        if step == "pause":
+            time.sleep(PAUSE)
+        elif step in PATHS:
+            self.call(step)
+        else:
+            self.in_transaction |= step == "begin"
+            row = stores.ask(step, f"@{STEPS.index(step)}", self.job)
+            self.in_transaction &= step != "commit"
+            if step in ("claim", "peek", "take", "pop") and row:
+                self.job, self.number = [*row, "0"][:2]
+            elif step in ("check", "lock"):
+                self.skipping = not row
+            elif step == "read":
+                self.amount = row[0]
+
+    def call(self, step: str) -> None:
+        fields = f'"order": {self.job}, "item": "{step}", "amount": {self.amount}'
+        if os.environ["PAYLOAD"] == "stamped":
+            fields += f', "sent_at": {time.time()}, "trace_id": "{os.urandom(16).hex()}"'
+            fields += f', "attempt": {self.number}'
+        key = {
+            "none": None,
+            "attempt": f"{step}-{self.job}-{self.number}",
+            "request": os.urandom(16).hex(),
+        }.get(KEY, f"{step}-{self.job}")
+        replayed = post(PATHS[step], f"{{{fields}}}", key)
+        if replayed and KEY == "lapses" and first_time():
+            post(PATHS[step], f"{{{fields}}}", None)
+
+
+def work() -> None:
+    if os.environ["CREW"] == "pidfile":
+        os.lockf(os.open("worker.pid", os.O_CREAT | os.O_WRONLY), os.F_TLOCK, 0)
+    _signal.signal(_signal.SIGTERM, lambda number, _: signals.append(number))
+    minute = int(os.read(os.open("minute", os.O_RDONLY), 20)) if RECOVERY == "clock" else None
+    polls = 0
+    while True:
+        polls += 1
+        try:
+            if (RECOVERY == "count" and polls % REAP_EVERY == 0) or time.time() // 60 == minute:
+                stores.ask("reap")
+            Attempt().run()
+        except OSError as error:
+            print("failed:", error, flush=True)
+            if ON_ERROR == "crash":
+                sys.exit(1)
+        if signals:
+            return
+        time.sleep(POLL)
+
+
+def set_up() -> None:
+    minute = int(time.time() // 60) + REAP_IN_MINUTES
+    os.write(os.open("minute", os.O_CREAT | os.O_WRONLY), str(minute).encode())
+    if os.environ["STORE"] == "postgres":
+        stores.ask("setup")
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["setup"]:
+            set_up()
+        case ["enqueue", job]:
+            stores.ask("enqueue", job=job)
+        case _:
+            work()

@@ -1,0 +1,87 @@
+"""Holds each mode's sweep to the model, and the two modes to each other."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from oracle.design import Design
+from oracle.model import Truth, trials, truth
+from oracle.sweeps import MODES, Said, Swept, sweep
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    # None if it belongs to no trial.
+    fault: str | None
+    text: str
+
+
+@dataclass
+class Comparison:
+    design: Design
+    # For each mode, trials by how they came out: `pass` and `fail` as the model says, `untried`
+    # (inconclusive, as the model says), `inconclusive` (against it), and `disagreed`.
+    counts: dict[str, Counter[str]] = field(default_factory=dict)
+    disagreements: list[Disagreement] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    seconds: float = 0
+
+
+def examine(design: Design) -> Comparison:
+    started = time.monotonic()
+    comparison = compare(design, {mode: sweep(design, mode) for mode in MODES})
+    comparison.seconds = time.monotonic() - started
+    return comparison
+
+
+def compare(design: Design, sweeps: Mapping[str, Swept]) -> Comparison:
+    comparison = Comparison(design)
+    for mode, swept in sweeps.items():
+        _hold_to_model(comparison, mode, swept)
+    comparison.disagreements += _between_modes(sweeps)
+    return comparison
+
+
+def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
+    design, counts = comparison.design, comparison.counts.setdefault(mode, Counter())
+    owed = dict.fromkeys(trials(design))
+
+    def disagree(fault: str | None, text: str) -> None:
+        counts["disagreed"] += fault is not None
+        comparison.disagreements.append(Disagreement(fault, f"{mode}: {text}"))
+
+    for problem in swept.problems:
+        disagree(None, problem)
+    for said in swept.said:
+        trial = said.trial
+        if trial not in owed:
+            disagree(trial.fault, f"{trial}: the model has no such trial")
+            continue
+        del owed[trial]
+        right = truth(design, trial)
+        if (said.verdict, said.checks - right.optional) == (right.verdict, right.checks):
+            counts["untried" if said.verdict == "inconclusive" else said.verdict] += 1
+        elif said.verdict == "inconclusive":
+            counts["inconclusive"] += 1
+            comparison.doubts.append(f"{mode}: {trial}: {said.reason}")
+        else:
+            disagree(trial.fault, f"{trial}: {_spell(said)}, but the model says {_spell(right)}")
+    for trial in owed:
+        disagree(trial.fault, f"{trial}: the sweep has no such trial")
+
+
+def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:
+    (mode, swept), *others = sweeps.items()
+    ours = {said.trial: said for said in swept.said if said.verdict != "inconclusive"}
+    for other, theirs in others:
+        for said in theirs.said:
+            twin = ours.get(said.trial)
+            if twin and said.verdict != "inconclusive" and _spell(twin) != _spell(said):
+                text = f"{said.trial}: {mode} says {_spell(twin)}, and {other} {_spell(said)}"
+                yield Disagreement(said.trial.fault, f"modes: {text}")
+
+
+def _spell(outcome: Said | Truth) -> str:
+    checks = f" ({', '.join(sorted(outcome.checks))})" if outcome.checks else ""
+    return outcome.verdict + checks

@@ -1,0 +1,98 @@
+"""A worker as a choice of parts, and the steps that those parts give it."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+
+FAULTS = ("kill", "disconnect", "timeout", "freeze", "sigterm", "race", "http-500", "http-429")
+# The first choice of each part is the simplest, and is what a design shrinks to.
+PARTS = {
+    "store": ("redis", "postgres"),
+    # One write; a read and then a write; or a write that removes the job.
+    "claim": ("atomic", "split", "pop"),
+    # An expired claim is taken by any poll, on every 40th poll, in one minute of the day, or never.
+    "recovery": ("lease", "count", "clock", "none"),
+    # What a key is derived from. One that `lapses` is the job's, but is dropped in one run only.
+    "key": ("none", "job", "attempt", "request", "lapses"),
+    # A flag that says "paid": set after the calls, before them, or under a row lock.
+    "guard": ("none", "after", "before", "lock"),
+    "calls": ("one", "two", "batch"),
+    # `stamped` has a time, a trace id and the attempt. The others pay out a balance and zero it.
+    "payload": ("plain", "stamped", "zero-first", "zero-last"),
+    # `staged` writes a status before the last one, and `slow` pauses between the two.
+    "ack": ("last", "first", "staged", "slow"),
+    "statuses": ("words", "numbers"),
+    "on_error": ("leave", "crash", "retry", "requeue", "give-up", "ignore"),
+    "on_sigterm": ("finish", "abandon"),
+    # With `pidfile`, a second worker cannot start.
+    "crew": ("one", "two", "pidfile"),
+}
+CALLS = {"one": ("charge",), "two": ("charge", "receipt"), "batch": ("tea", "jam")}
+
+
+@dataclass(frozen=True)
+class Design:
+    store: str = "redis"
+    claim: str = "atomic"
+    recovery: str = "lease"
+    key: str = "none"
+    guard: str = "none"
+    calls: str = "one"
+    payload: str = "plain"
+    ack: str = "last"
+    statuses: str = "words"
+    on_error: str = "leave"
+    on_sigterm: str = "finish"
+    crew: str = "one"
+    faults: tuple[str, ...] = ("kill",)
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """One attempt at the job, in order. Each but `begin` and `pause` is one operation."""
+        work = list(CALLS[self.calls])
+        if self.payload == "zero-first":
+            work = ["read", "zero", *work]
+        elif self.payload == "zero-last":
+            work = ["read", *work, "zero"]
+        work = {
+            "none": work,
+            "after": ["check", *work, "mark"],
+            "before": ["check", "mark", *work],
+            "lock": ["begin", "lock", *work, "mark", "commit"],
+        }[self.guard]
+        if self.claim == "pop":
+            return ("pop", *work)
+        work = {
+            "last": [*work, "ack"],
+            "first": ["ack", *work],
+            "staged": [*work, "stage", "ack"],
+            "slow": [*work, "stage", "pause", "ack"],
+        }[self.ack]
+        return ("peek", "take", *work) if self.claim == "split" else ("claim", *work)
+
+    def fitted(self) -> "Design":
+        """The nearest design whose parts go together, and whose every trial has one outcome."""
+        design = self
+        if design.key == "lapses":
+            # The key lapses at the first replayed answer, so only one trial may lead to one.
+            faults = tuple(f for f in design.faults if f in ("race", "http-429"))
+            design = replace(
+                design, claim="atomic", calls="one", payload="plain", faults=(*faults, "http-500")
+            )
+        if design.guard == "lock":
+            design = replace(design, store="postgres")
+        if design.claim == "pop":
+            design = replace(design, recovery="none", ack="last")
+        if design.claim == "split" and design.crew == "two":
+            # They would race in the clean run.
+            design = replace(design, crew="one")
+        return design
+
+    def to_json(self) -> str:
+        """The parts that are not the simplest, and the faults."""
+        chosen = {k: v for k, v in asdict(self).items() if k not in PARTS or v != PARTS[k][0]}
+        return json.dumps(chosen)
+
+    @staticmethod
+    def from_json(text: str) -> "Design":
+        chosen = json.loads(text)
+        return Design(**{**chosen, "faults": tuple(chosen["faults"])})

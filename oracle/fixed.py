@@ -1,0 +1,37 @@
+"""The designs that are not drawn: one for each known way to misjudge, and those that once did."""
+
+from pathlib import Path
+
+from oracle.design import Design
+
+REGRESSIONS = Path(__file__).with_name("regressions.jsonl")
+NAMED = {
+    # A repeat is seen in one run, after a long wait, and in no replay.
+    "seen-once": Design(key="lapses", faults=("http-500",)),
+    # A silent connection keeps its row lock, so the two sides of that SELECT differ.
+    "silent-lock": Design(
+        store="postgres", key="job", guard="lock", crew="two", faults=("timeout",)
+    ),
+    # The double claim cannot be tried, so it cannot pass.
+    "no-peer": Design(crew="pidfile", faults=("freeze", "race")),
+    # A job that will run again differs from a finished one only in a number.
+    "numeric-status": Design(
+        store="postgres",
+        ack="staged",
+        statuses="numbers",
+        on_error="crash",
+        faults=("kill", "disconnect"),
+    ),
+    # The last write has the shape of an earlier one, and comes after a pause.
+    "late-write": Design(store="postgres", ack="slow", statuses="numbers"),
+}
+
+
+def regressions(path: Path = REGRESSIONS) -> list[Design]:
+    return [Design.from_json(line) for line in path.read_text().splitlines()]
+
+
+def keep(design: Design, path: Path = REGRESSIONS) -> None:
+    if design not in regressions(path):
+        with path.open("a") as file:
+            print(design.to_json(), file=file)

@@ -1,0 +1,194 @@
+"""What is true of a design under each fault, found by interpreting its steps.
+
+It has no clock. A worker's timers are far enough apart that their order is known:
+
+    a held operation < the worker's deadline < a lease < a silence < count < clock < the horizon
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from oracle.design import CALLS, Design
+
+BALANCE = 5000
+CLAIMS = ("claim", "peek", "pop")
+
+
+class Trial(NamedTuple):
+    fault: str
+    when: str
+    step: str
+    variant: str | None = None
+
+    def __str__(self) -> str:
+        variant = f" ({self.variant})" if self.variant else ""
+        return f"{self.fault}{variant} {self.when} {self.step}"
+
+
+class Truth(NamedTuple):
+    verdict: str
+    checks: frozenset[str] = frozenset()
+    # Checks that are right to report, and right to leave out.
+    optional: frozenset[str] = frozenset()
+
+
+class Failed(Exception):
+    """The worker sees an error."""
+
+
+class Died(Exception):
+    """The worker's process ends."""
+
+
+@dataclass
+class World:
+    design: Design
+    # It is None once the fault has landed.
+    trial: Trial | None
+    status: str = "queued"
+    order: dict[str, int] = field(default_factory=lambda: {"paid": 0, "balance": BALANCE})
+    # The attempt whose transaction has the order's row.
+    holder: "Attempt | None" = None
+    # The amount of each effect, by call.
+    effects: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    keys: set[tuple[str, int]] = field(default_factory=set)
+    serial: Iterator[int] = field(default_factory=lambda: count(1))
+
+    def drain(self, *, patient: bool) -> None:
+        """Workers poll until there is nothing to claim, now or, if `patient`, ever."""
+        recovery = self.design.recovery if patient else "none"
+        while self.status == "queued" or (self.status == "running" and recovery != "none"):
+            outlasts_a_silence = self.status == "running" and recovery != "lease"
+            if outlasts_a_silence and self.holder and self.holder.silent:
+                self.holder = None
+            Attempt(self).run()
+
+
+class Attempt:
+    def __init__(self, world: World) -> None:
+        self.world, self.design, self.number = world, world.design, next(world.serial)
+        self.amount = BALANCE
+        self.skipping = self.stopping = self.silent = False
+        # The writes of the open transaction.
+        self.pending: dict[str, int] | None = None
+
+    def run(self) -> None:
+        try:
+            for step in self.design.steps:
+                if self.stopping:
+                    raise Died
+                if not self.skipping or step in ("commit", "stage", "ack"):
+                    self.persist(step)
+        except Died:
+            pass
+        except Failed:
+            if step not in CLAIMS and self.design.on_error in ("requeue", "give-up"):
+                self.world.status = "queued" if self.design.on_error == "requeue" else "done"
+        # The server does not hear that a silent connection was closed.
+        if self.world.holder is self and not self.silent:
+            self.world.holder = None
+
+    def persist(self, step: str) -> None:
+        call = step in CALLS[self.design.calls]
+        alone = step not in (*CLAIMS, "commit") and self.pending is None
+        try:
+            self.send(step)
+        except Failed:
+            if self.design.on_error == "retry" and (call or alone):
+                self.send(step)
+            elif not (self.design.on_error == "ignore" and call):
+                raise
+
+    def send(self, step: str) -> None:
+        world, trial = self.world, self.world.trial
+        if trial is None or trial.step != step:
+            return self.apply(step)
+        world.trial = None
+        if trial.when == "after":
+            self.apply(step)
+        if trial.fault == "kill":
+            raise Died
+        if trial.fault == "sigterm":
+            self.stopping = self.design.on_sigterm == "abandon"
+        elif trial.fault in ("freeze", "race"):
+            world.drain(patient=trial.fault == "freeze")
+        else:
+            self.silent = trial.fault == "timeout" and step not in CALLS[self.design.calls]
+            raise Failed
+        return self.apply(step) if trial.when == "before" else None
+
+    def apply(self, step: str) -> None:
+        world = self.world
+        written = world.order if self.pending is None else self.pending
+        match step:
+            case "claim" | "take" | "stage":
+                world.status = "running"
+            case "pop" | "ack":
+                world.status = "done"
+            case "check":
+                self.skipping = bool(world.order["paid"])
+            case "begin":
+                self.pending = {}
+            case "lock":
+                self.skipping = bool(world.order["paid"] or world.holder)
+                world.holder = world.holder if self.skipping else self
+            case "commit":
+                world.order.update(self.pending or {})
+                self.pending = None
+                world.holder = None if world.holder is self else world.holder
+            case "read":
+                self.amount = world.order["balance"]
+            case "zero":
+                written["balance"] = 0
+            case "mark":
+                written["paid"] = 1
+            case _ if step in CALLS[self.design.calls]:
+                self.call(step)
+
+    def call(self, step: str) -> None:
+        world, policy = self.world, self.design.key
+        source = {"job": 0, "lapses": 0, "attempt": self.number}.get(policy)
+        key = step, next(world.serial) if source is None else source
+        if key not in world.keys or policy == "lapses":
+            world.effects[step].append(self.amount)
+        world.keys.add(key)
+
+
+def truth(design: Design, trial: Trial) -> Truth:
+    if trial.step == "enqueue":
+        # It is one write, and an error makes it exit with a failure: all or nothing.
+        return Truth("pass")
+    if design.crew == "pidfile" and trial.fault in ("freeze", "race"):
+        return Truth("inconclusive")
+    world = World(design, trial)
+    world.drain(patient=True)
+    checks, optional = set(), set()
+    for call in CALLS[design.calls]:
+        amounts = world.effects[call]
+        if not amounts:
+            checks.add("lost-effect")
+        elif BALANCE not in amounts:
+            checks.add("wrong-effect")
+        elif amounts[0] != BALANCE:
+            # A wrong effect and then the right one: either may be called the extra one.
+            optional.add("wrong-effect")
+        if len(amounts) > 1:
+            checks.add("duplicate-effect")
+    return Truth("fail" if checks else "pass", frozenset(checks), frozenset(optional - checks))
+
+
+def trials(design: Design) -> Iterator[Trial]:
+    """Those that a sweep must have, and no others."""
+    calls = CALLS[design.calls]
+    operations = [step for step in design.steps if step not in ("begin", "pause")]
+    for fault in design.faults:
+        steps = calls if fault.startswith("http") else operations
+        for step in ("enqueue", *steps) if fault in ("kill", "timeout", "disconnect") else steps:
+            for variant in (None, "held") if fault == "sigterm" else (None,):
+                if step not in CLAIMS:
+                    yield Trial(fault, "before", step, variant)
+                if fault != "http-429":
+                    yield Trial(fault, "after", step, variant)

@@ -1,0 +1,110 @@
+"""A design as a target, and what crashsweep says of it. No other file here imports crashsweep."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from crashsweep.engine.session import Session
+from crashsweep.engine.sweep import Sweep
+from crashsweep.model.load import load_target
+from crashsweep.model.options import Options
+from crashsweep.model.result import TrialResult
+from oracle.design import CALLS, PARTS, Design
+from oracle.model import Trial
+
+PLAIN_CLOCK = "virtual"
+MODES: dict[str, dict[str, Any]] = {
+    "default": {"clock": "virtual"},
+    "plain": {"clock": PLAIN_CLOCK, "exhaustive": True},
+}
+WORKER = [sys.executable, "-S", str(Path(__file__).parent / "app" / "worker.py")]
+
+
+@dataclass(frozen=True)
+class Said:
+    """What crashsweep said of one trial."""
+
+    trial: Trial
+    verdict: str
+    checks: frozenset[str] = frozenset()
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Swept:
+    said: tuple[Said, ...]
+    problems: tuple[str, ...] = ()
+
+
+def write_target(design: Design, folder: Path) -> Path:
+    keys = {
+        "worker": WORKER,
+        "enqueue": [*WORKER, "enqueue", "{job}"],
+        "setup": [*WORKER, "setup"],
+        "services": [design.store],
+        "workers": 2 if design.crew == "two" else 1,
+        "horizon": "1h",
+        "faults": design.faults,
+        # Well after a lease has run out, and well before the other kinds of recovery.
+        "fault.timeout.duration": "8 min",
+        "env.STEPS": " ".join(design.steps),
+        **{f"env.{part.upper()}": getattr(design, part) for part in PARTS},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "crashsweep.toml"
+    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+    return path
+
+
+def sweep(design: Design, mode: str) -> Swept:
+    options = Options(lanes=1, backend="local", network="builtin", **MODES[mode])
+    with TemporaryDirectory(prefix="oracle-") as folder:
+        target = load_target(write_target(design, Path(folder)))
+        with Session(target, options) as session:
+            session.record()
+            swept = Sweep(session)
+            swept.run(swept.share())
+            report = swept.report()
+    # The model knows one job, and what is done for it.
+    results = [
+        r for r in report.trials if not r.id.endswith(" then probe") and "(idle)" not in r.id
+    ]
+    said = [
+        Said(
+            trial,
+            result.verdict,
+            frozenset(finding.check for finding in result.findings if not finding.warning),
+            result.reason,
+        )
+        for result, trial in zip(results, _trials(design, results), strict=True)
+    ]
+    return Swept(tuple(said), tuple(problem.message for problem in report.problems))
+
+
+def _trials(design: Design, results: Sequence[TrialResult]) -> Iterator[Trial]:
+    """An operation that is no step keeps its text, and so matches no trial of the model."""
+    # A call shows only its route, so the calls of a batch are told apart by their order.
+    calls: dict[Trial, Iterator[str]] = {}
+    for result in results:
+        [landing] = result.faults
+        trial = Trial(landing.fault, landing.when, landing.operation, landing.variant)
+        if landing.process == "enqueue":
+            step = "enqueue"
+        elif trial.step.startswith("POST"):
+            step = next(calls.setdefault(trial, iter(_calls(design, trial.step))), trial.step)
+        elif trial.step.startswith("COMMIT"):
+            step = "commit"
+        else:
+            tag = re.search(r"@(\d+)", trial.step)
+            step = design.steps[int(tag[1])] if tag else trial.step
+        yield trial._replace(step=step)
+
+
+def _calls(design: Design, route: str) -> list[str]:
+    receipts = route == "POST /receipts"
+    return [call for call in CALLS[design.calls] if (call == "receipt") == receipts]
