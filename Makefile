@@ -37,7 +37,7 @@ frameworks bugs stacks: setup  ## Real frameworks, their public bugs, and whole 
 	$(BIN)/python -m scenarios.examples $@
 
 oracle: setup  ## Generated workers, each held to a model of what is true of it
-	$(BIN)/python -m oracle
+	$(BIN)/python -m oracle $(ORACLE)
 
 stress: setup  ## Interrupted runs and repeated sweeps
 	$(BIN)/pytest stress

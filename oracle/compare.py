@@ -2,11 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oracle.design import Design
-from oracle.model import Truth, trials, truth
+from oracle.model import IDLE, PROBE, Truth, trials, truth
 from oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -22,15 +22,16 @@ class Comparison:
     design: Design
     # For each mode, trials by how they came out: `pass` and `fail` as the model says, `untried`
     # (inconclusive, as the model says), `inconclusive` (against it), and `disagreed`.
+    # Probes and idle writes that agree are `extra`.
     counts: dict[str, Counter[str]] = field(default_factory=dict)
     disagreements: list[Disagreement] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     seconds: float = 0
 
 
-def examine(design: Design) -> Comparison:
+def examine(design: Design, modes: Iterable[str] = MODES) -> Comparison:
     started = time.monotonic()
-    comparison = compare(design, {mode: sweep(design, mode) for mode in MODES})
+    comparison = compare(design, {mode: sweep(design, mode) for mode in modes})
     comparison.seconds = time.monotonic() - started
     return comparison
 
@@ -54,26 +55,34 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
     for problem in swept.problems:
         disagree(None, problem)
     for said in swept.said:
-        trial = said.trial
-        if trial not in owed:
-            disagree(trial.fault, f"{trial}: the model has no such trial")
+        trial, extra = said.trial, said.trial.step in (PROBE, IDLE)
+        name = f"{trial} [{said.id}]" if said.id else str(trial)
+        if trial not in owed and not extra:
+            disagree(trial.fault, f"{name}: the model has no such trial")
             continue
-        del owed[trial]
+        owed.pop(trial, None)
         right = truth(design, trial)
-        if (said.verdict, said.checks - right.optional) == (right.verdict, right.checks):
-            counts["untried" if said.verdict == "inconclusive" else said.verdict] += 1
+        if said.flaky and design.repeatable:
+            disagree(trial.fault, f"{name}: flaky, but the model says {_spell(right)} each time")
+        elif (said.verdict, said.checks - right.optional) == (right.verdict, right.checks):
+            kind = "untried" if said.verdict == "inconclusive" else said.verdict
+            counts["extra" if extra else kind] += 1
         elif said.verdict == "inconclusive":
             counts["inconclusive"] += 1
-            comparison.doubts.append(f"{mode}: {trial}: {said.reason}")
+            comparison.doubts.append(f"{mode}: {name}: {said.reason}")
         else:
-            disagree(trial.fault, f"{trial}: {_spell(said)}, but the model says {_spell(right)}")
+            disagree(trial.fault, f"{name}: {_spell(said)}, but the model says {_spell(right)}")
     for trial in owed:
         disagree(trial.fault, f"{trial}: the sweep has no such trial")
 
 
 def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:
     (mode, swept), *others = sweeps.items()
-    ours = {said.trial: said for said in swept.said if said.verdict != "inconclusive"}
+    ours = {
+        said.trial: said
+        for said in swept.said
+        if said.verdict != "inconclusive" and said.trial.step not in (PROBE, IDLE)
+    }
     for other, theirs in others:
         for said in theirs.said:
             twin = ours.get(said.trial)

@@ -69,6 +69,11 @@ class Design:
         }[self.ack]
         return ("peek", "take", *work) if self.claim == "split" else ("claim", *work)
 
+    @property
+    def repeatable(self) -> bool:
+        """Every run of a trial ends the same way."""
+        return self.key != "lapses"
+
     def fitted(self) -> "Design":
         """The nearest design whose parts go together, and whose every trial has one outcome."""
         design = self
@@ -95,4 +100,10 @@ class Design:
     @staticmethod
     def from_json(text: str) -> "Design":
         chosen = json.loads(text)
-        return Design(**{**chosen, "faults": tuple(chosen["faults"])})
+        design = Design(**{**chosen, "faults": tuple(chosen.get("faults", Design.faults))})
+        for part, choices in PARTS.items():
+            if (choice := getattr(design, part)) not in choices:
+                raise ValueError(f"{part} is {choice!r}, and must be one of {', '.join(choices)}")
+        if not design.faults or not set(design.faults) <= set(FAULTS):
+            raise ValueError(f"faults must be some of {', '.join(FAULTS)}")
+        return design

@@ -15,6 +15,8 @@ from oracle.design import CALLS, Design
 
 BALANCE = 5000
 CLAIMS = ("claim", "peek", "pop")
+# Stand in for a step: a later job that must run after a fault, and a write with no job in hand.
+PROBE, IDLE = "then probe", "an idle write"
 
 
 class Trial(NamedTuple):
@@ -163,6 +165,9 @@ def truth(design: Design, trial: Trial) -> Truth:
         return Truth("pass")
     if design.crew == "pidfile" and trial.fault in ("freeze", "race"):
         return Truth("inconclusive")
+    if trial.step in (PROBE, IDLE):
+        # Every operation has a deadline, and an idle worker holds nothing.
+        return Truth("pass")
     world = World(design, trial)
     world.drain(patient=True)
     checks, optional = set(), set()
@@ -172,8 +177,8 @@ def truth(design: Design, trial: Trial) -> Truth:
             checks.add("lost-effect")
         elif BALANCE not in amounts:
             checks.add("wrong-effect")
-        elif amounts[0] != BALANCE:
-            # A wrong effect and then the right one: either may be called the extra one.
+        elif set(amounts) != {BALANCE}:
+            # Beside the right effect, a wrong one is a duplicate, and may be called no more.
             optional.add("wrong-effect")
         if len(amounts) > 1:
             checks.add("duplicate-effect")
@@ -181,7 +186,7 @@ def truth(design: Design, trial: Trial) -> Truth:
 
 
 def trials(design: Design) -> Iterator[Trial]:
-    """Those that a sweep must have, and no others."""
+    """Those that a sweep must have. It may add only probes, and faults at idle writes."""
     calls = CALLS[design.calls]
     operations = [step for step in design.steps if step not in ("begin", "pause")]
     for fault in design.faults:

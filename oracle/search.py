@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
+from typing import Any
 
 from hypothesis import HealthCheck, Phase, find, given, seed, settings
 from hypothesis import strategies as st
@@ -15,11 +16,12 @@ from oracle.design import FAULTS, PARTS, Design
 QUIET = settings(
     database=None, deadline=None, derandomize=False, suppress_health_check=list(HealthCheck)
 )
-FAULTS_EACH = 3
+FAULTS_EACH = 2
 # A choice that leaves few trials with a verdict is drawn less often. So is Postgres, which is
 # slower, and which a row lock brings with it.
 WEIGHTED = {
-    "store": ("redis", "redis", "postgres"),
+    "store": ("redis", "redis", "redis", "postgres"),
+    "guard": (*PARTS["guard"][:-1] * 2, "lock"),
     "key": (*PARTS["key"][:-1] * 4, "lapses"),
     "crew": (*("one", "one", "two") * 3, "pidfile"),
     "claim": (*("atomic", "split") * 2, "pop"),
@@ -68,7 +70,9 @@ def shrunk(
     parts = [part for part in PARTS if getattr(start, part) != PARTS[part][0]]
 
     def simplified(keep: tuple[int, ...]) -> Design:
-        dropped = {part: PARTS[part][0] for part, kept in zip(parts, keep, strict=True) if not kept}
+        dropped: dict[str, Any] = {
+            part: PARTS[part][0] for part, kept in zip(parts, keep, strict=True) if not kept
+        }
         return replace(start, **dropped).fitted()
 
     simpler = st.tuples(*[st.integers(0, 100)] * len(parts)).map(simplified)

@@ -11,11 +11,12 @@ from typing import Any
 
 from crashsweep.engine.session import Session
 from crashsweep.engine.sweep import Sweep
+from crashsweep.model.errors import CrashsweepError
 from crashsweep.model.load import load_target
 from crashsweep.model.options import Options
-from crashsweep.model.result import TrialResult
+from crashsweep.model.result import Report, TrialResult
 from oracle.design import CALLS, PARTS, Design
-from oracle.model import Trial
+from oracle.model import IDLE, PROBE, Trial
 
 PLAIN_CLOCK = "virtual"
 MODES: dict[str, dict[str, Any]] = {
@@ -33,6 +34,9 @@ class Said:
     verdict: str
     checks: frozenset[str] = frozenset()
     reason: str | None = None
+    flaky: bool = False
+    # The name that `crashsweep replay` takes.
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def write_target(design: Design, folder: Path) -> Path:
     return path
 
 
-def sweep(design: Design, mode: str) -> Swept:
+def _report(design: Design, mode: str) -> Report:
     options = Options(lanes=1, backend="local", network="builtin", **MODES[mode])
     with TemporaryDirectory(prefix="oracle-") as folder:
         target = load_target(write_target(design, Path(folder)))
@@ -69,19 +73,24 @@ def sweep(design: Design, mode: str) -> Swept:
             session.record()
             swept = Sweep(session)
             swept.run(swept.share())
-            report = swept.report()
-    # The model knows one job, and what is done for it.
-    results = [
-        r for r in report.trials if not r.id.endswith(" then probe") and "(idle)" not in r.id
-    ]
+            return swept.report()
+
+
+def sweep(design: Design, mode: str) -> Swept:
+    try:
+        report = _report(design, mode)
+    except CrashsweepError as error:
+        return Swept((), (str(error),))
     said = [
         Said(
             trial,
             result.verdict,
             frozenset(finding.check for finding in result.findings if not finding.warning),
             result.reason,
+            result.flaky is not None,
+            result.id,
         )
-        for result, trial in zip(results, _trials(design, results), strict=True)
+        for result, trial in zip(report.trials, _trials(design, report.trials), strict=True)
     ]
     return Swept(tuple(said), tuple(problem.message for problem in report.problems))
 
@@ -91,9 +100,13 @@ def _trials(design: Design, results: Sequence[TrialResult]) -> Iterator[Trial]:
     # A call shows only its route, so the calls of a batch are told apart by their order.
     calls: dict[Trial, Iterator[str]] = {}
     for result in results:
-        [landing] = result.faults
+        landing = result.faults[0]
         trial = Trial(landing.fault, landing.when, landing.operation, landing.variant)
-        if landing.process == "enqueue":
+        if result.id.endswith(" then probe"):
+            step = PROBE
+        elif landing.point.endswith(" (idle)"):
+            step = IDLE
+        elif landing.process == "enqueue":
             step = "enqueue"
         elif trial.step.startswith("POST"):
             step = next(calls.setdefault(trial, iter(_calls(design, trial.step))), trial.step)

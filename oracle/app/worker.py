@@ -33,6 +33,10 @@ def first_time() -> bool:
     return True
 
 
+def minute_of_day(later: int = 0) -> int:
+    return (int(time.time() // 60) + later) % (24 * 60)
+
+
 class Attempt:
     def __init__(self) -> None:
         self.job, self.number, self.amount = "-", "0", str(stores.BALANCE)
@@ -105,7 +109,7 @@ def work() -> None:
     while True:
         polls += 1
         try:
-            if (RECOVERY == "count" and polls % REAP_EVERY == 0) or time.time() // 60 == minute:
+            if (RECOVERY == "count" and polls % REAP_EVERY == 0) or minute_of_day() == minute:
                 stores.ask("reap")
             Attempt().run()
         except OSError as error:
@@ -118,7 +122,7 @@ def work() -> None:
 
 
 def set_up() -> None:
-    minute = int(time.time() // 60) + REAP_IN_MINUTES
+    minute = minute_of_day(later=REAP_IN_MINUTES)
     os.write(os.open("minute", os.O_CREAT | os.O_WRONLY), str(minute).encode())
     if os.environ["STORE"] == "postgres":
         stores.ask("setup")
