@@ -18,10 +18,9 @@ from crashsweep.model.result import Report, TrialResult
 from oracle.design import CALLS, PARTS, Design
 from oracle.model import IDLE, PROBE, Trial
 
-PLAIN_CLOCK = "virtual"
 MODES: dict[str, dict[str, Any]] = {
     "default": {"clock": "virtual"},
-    "plain": {"clock": PLAIN_CLOCK, "exhaustive": True},
+    "plain": {"clock": "exact", "exhaustive": True},
 }
 WORKER = [sys.executable, "-S", str(Path(__file__).parent / "app" / "worker.py")]
 
@@ -53,6 +52,8 @@ def write_target(design: Design, folder: Path) -> Path:
         "services": [design.store],
         "workers": 2 if design.crew == "two" else 1,
         "horizon": "1h",
+        # Recovery by count takes 40.
+        "limit.polls": 200,
         "faults": design.faults,
         # Well after a lease has run out, and well before the other kinds of recovery.
         "fault.timeout.duration": "8 min",
