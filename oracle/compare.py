@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oracle.design import Design
-from oracle.model import IDLE, PROBE, Truth, trials, truth
+from oracle.model import IDLE, PROBE, Truth, also_true, trials, truth
 from oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -64,7 +64,7 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
         right = truth(design, trial)
         if said.flaky and design.repeatable:
             disagree(trial.fault, f"{name}: flaky, but the model says {_spell(right)} each time")
-        elif (said.verdict, said.checks - right.optional) == (right.verdict, right.checks):
+        elif any(_fits(said, outcome) for outcome in (right, *also_true(design, trial))):
             kind = "untried" if said.verdict == "inconclusive" else said.verdict
             counts["extra" if extra else kind] += 1
         elif said.verdict == "inconclusive":
@@ -74,6 +74,10 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
             disagree(trial.fault, f"{name}: {_spell(said)}, but the model says {_spell(right)}")
     for trial in owed:
         disagree(trial.fault, f"{trial}: the sweep has no such trial")
+
+
+def _fits(said: Said, right: Truth) -> bool:
+    return (said.verdict, said.checks - right.optional) == (right.verdict, right.checks)
 
 
 def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:

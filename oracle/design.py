@@ -79,7 +79,8 @@ class Design:
         design = self
         if design.key == "lapses":
             # The key lapses at the first replayed answer, so only one trial may lead to one.
-            faults = tuple(f for f in design.faults if f in ("race", "http-429"))
+            harmless = ("http-429",) if design.crew == "pidfile" else ("race", "http-429")
+            faults = tuple(f for f in design.faults if f in harmless)
             design = replace(
                 design, claim="atomic", calls="one", payload="plain", faults=(*faults, "http-500")
             )
