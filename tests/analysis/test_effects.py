@@ -38,6 +38,19 @@ def test_a_date_far_from_the_clean_runs_is_wrong():
     assert "wrong-effect" in told(history("pay:due=2027-02-05"), standard_of(clean, clean))
 
 
+def test_a_time_tells_items_apart_only_if_it_is_the_jobs_and_not_the_clocks():
+    def batch(field, *values):
+        return history(" ".join(f"book:{field}={value}" for value in values))
+
+    stay = batch("night", "2027-03-01", "2027-03-02")
+    again = batch("night", "2027-03-01", "2027-03-01")
+    assert "twice for one item" in told(again, standard_of(stay, stay))
+    runs = [
+        batch("at", f"{start}.1", f"{start}.2") for start in (1800000000, 1800000002, 1800000090)
+    ]
+    assert told(runs[2], standard_of(*runs[:2])) == "complete"
+
+
 def mailing(sent, stored):
     rows = place(*({"address": name} for name in stored.split()))
     calls = " ".join(f"send:to={name}" for name in sent.split())

@@ -116,6 +116,8 @@ class Pattern:
     telling: Sequence[str]
     # Fields that tell the items apart within a run, with values that cannot be foretold.
     unique: Sequence[str]
+    # Telling fields that hold the job's own dates, such as the nights of a stay, not the clock's.
+    dated: Sequence[str]
 
     @classmethod
     def learn(
@@ -127,10 +129,13 @@ class Pattern:
         others = [(_records(sent.items(batch)), to.fits_any_time) for sent, to in repeats]
         names = [name for name in names_in(records) if not _may_vary(route, name)]
         compared = steady(records, others, names)
-        telling = [name for name in compared if len({r.get(name) for r in records}) > 1]
+        strictly = [(each, to.fits) for (each, _), (_, to) in zip(others, repeats, strict=True)]
+        worded = [n for n in compared if len({timeless(r.get(n, ABSENT)) for r in records}) > 1]
+        timed = [n for n in compared if n not in worded and len({r.get(n) for r in records}) > 1]
+        dated = steady(records, strictly, timed)
         runs = [records, *(each for each, _ in others)]
         unique = [n for n in names if n not in compared and all(_unique(run, n) for run in runs)]
-        return cls(route, batch, items, compared, telling, unique)
+        return cls(route, batch, items, compared, [*worded, *dated], unique, dated)
 
     def tally(self, sent: Sent, translation: Translation) -> Tally:
         items, wanted = sent.items(self.batch), _records(self.items)
@@ -169,8 +174,7 @@ class Pattern:
 
     def _fits(self, translation: Translation) -> Fits:
         def fits(name: str, wanted: str, value: str) -> bool:
-            # Dates that tell items apart, such as the nights of a stay, are not the clock's.
-            if name in self.telling and ":" not in wanted:
+            if name in self.dated:
                 return translation.fits(name, wanted, value)
             return translation.fits_any_time(name, wanted, value)
 
