@@ -16,7 +16,8 @@ from crashsweep.report.windows import Window, windows
 from scenarios.mutants.build import build
 from scenarios.mutants.catalogue import MUTANTS, Mutant
 
-SWEEP = (sys.executable, "-m", "crashsweep", "run", "--strict", "-x")
+# The reference recovers by timers alone, so more polls would show nothing.
+SWEEP = (sys.executable, "-m", "crashsweep", "run", "--strict", "-x", "--polls", "200")
 
 
 def sweep(mutant: Mutant, options: list[str]) -> Report:

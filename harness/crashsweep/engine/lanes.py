@@ -70,8 +70,7 @@ class Lanes:
 
         done = self.use(run)
         if not exhaustive:
-            with self._lock:
-                self._lessons[plan.case] = self._lessons.get(plan.case, Lessons()) | done.lessons
+            self._learn(plan.case, done.lessons)
         return done
 
     def use(self, work: Callable[[Remote], T]) -> T:
@@ -100,6 +99,14 @@ class Lanes:
             lane.interrupt()
         for lane in lanes:
             self._discard(lane)
+
+    def _learn(self, taught: str, lessons: Lessons) -> None:
+        """What a worker's polls bring depends on its variables, and not on the case's job."""
+        env = self._target.case(taught).env
+        with self._lock:
+            for case in (case.name for case in self._target.cases if case.env == env):
+                share = lessons if case == taught else Lessons(surprises=lessons.surprises)
+                self._lessons[case] = self._lessons.get(case, Lessons()) | share
 
     def _start_ahead(self) -> None:
         lane = None
