@@ -36,11 +36,13 @@ SHORT_TIMERS = {
     "WORKER_FIRST_PAUSE": "0.5",
 }
 SHORT_HORIZON = 5.0
+# Neither worker counts its polls.
+POLLS = 200
 
 
 def demo(arguments: Namespace) -> int:
     given = options_of(arguments)
-    options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None)
+    options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None, polls=POLLS)
     brief = replace(options, horizon=options.horizon or SHORT_HORIZON)
     with _folder(given.output) as folder, chdir(folder):
         output.show("1. A naive worker, killed just before it charges a card, and just after.")
