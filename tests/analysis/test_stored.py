@@ -36,6 +36,14 @@ def test_ids_times_random_values_and_attempts_are_no_difference():
     assert told(leaving(other, job="999888777"), SHOP) == "complete"
 
 
+def test_a_job_that_is_handed_to_a_person_may_leave_anything():
+    def stuck(total):
+        run = history("pay", escalated=True)
+        return with_contents(run, "final", {"postgres orders": place(order(total=total))})
+
+    assert told(stuck("10"), standard_of(stuck("5"), stuck("5"))) == "escalated"
+
+
 def test_the_queues_own_table_is_left_alone():
     baseline = replace(SHOP.baseline, queue=frozenset({"postgres orders"}))
     assert told(leaving(order(total="10")), replace(SHOP, baseline=baseline)) == "complete"

@@ -66,7 +66,7 @@ def judge(history: History, standard: Standard, checks: Sequence[Check] = ()) ->
         elif not unbounded and not (seen.job is NOBODY and "not-enqueued" in endings):
             so_far.append(ending)
             in_store |= bool(seen.places)
-        finished = not isinstance(ending, Finding) and ending not in ("not-enqueued", "gave-up")
+        finished = ending in ("complete", "undone", "refused")
         as_far = seen.counts.keys() == review.clean.counts.keys()
         usual &= finished and as_far and review.on_the_usual_path
     so_far += state_differs(history.before_probe(), standard) if usual and not unbounded else ()
