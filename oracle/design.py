@@ -9,7 +9,7 @@ PARTS = {
     "store": ("redis", "postgres"),
     # One write; a read and then a write; or a write that removes the job.
     "claim": ("atomic", "split", "pop"),
-    # An expired claim is taken by any poll, on every 40th poll, in one minute of the day, or never.
+    # An expired claim is taken by any poll, on every 24th poll, in one minute of the day, or never.
     "recovery": ("lease", "count", "clock", "none"),
     # What a key is derived from. One that `lapses` is the job's, but is dropped in one run only.
     "key": ("none", "job", "attempt", "request", "lapses"),

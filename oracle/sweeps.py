@@ -52,7 +52,7 @@ def write_target(design: Design, folder: Path) -> Path:
         "services": [design.store],
         "workers": 2 if design.crew == "two" else 1,
         "horizon": "1h",
-        # Recovery by count takes 40.
+        # Recovery by count takes 24.
         "limit.polls": 200,
         "faults": design.faults,
         # Well after a lease has run out, and well before the other kinds of recovery.

@@ -11,8 +11,8 @@ import time
 import stores
 from links import post
 
-POLL, RETRY, PAUSE = 30, 5, 2
-REAP_EVERY, REAP_IN_MINUTES = 40, 40
+POLL, RETRY, PAUSE = 50, 5, 2
+REAP_EVERY, REAP_IN_MINUTES = 24, 40
 STEPS = os.environ["STEPS"].split()
 KEY, ON_ERROR, RECOVERY = os.environ["KEY"], os.environ["ON_ERROR"], os.environ["RECOVERY"]
 PATHS = {
