@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oracle.design import Design
-from oracle.model import IDLE, PROBE, Truth, also_true, trials, truth
+from oracle.model import IDLE, PROBE, Truth, trials, truth
 from oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -64,7 +64,7 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
         right = truth(design, trial)
         if said.flaky and design.repeatable:
             disagree(trial.fault, f"{name}: flaky, but the model says {_spell(right)} each time")
-        elif any(_fits(said, outcome) for outcome in (right, *also_true(design, trial))):
+        elif _fits(said, right):
             kind = "untried" if said.verdict == "inconclusive" else said.verdict
             counts["extra" if extra else kind] += 1
         elif said.verdict == "inconclusive":

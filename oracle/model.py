@@ -185,18 +185,6 @@ def truth(design: Design, trial: Trial) -> Truth:
     return Truth("fail" if checks else "pass", frozenset(checks), frozenset(optional - checks))
 
 
-def also_true(design: Design, trial: Trial) -> list[Truth]:
-    """Failures that a sweep may report in place of `truth`'s verdict.
-
-    Nothing says how long a race waits for a peer that never comes. Past the worker's deadline, the
-    held operation is a lost one, and the harm that this does is real. It is still never a pass.
-    """
-    if (design.crew, trial.fault) != ("pidfile", "race"):
-        return []
-    lost = (truth(design, trial._replace(fault=fault)) for fault in ("disconnect", "timeout"))
-    return [outcome for outcome in lost if outcome.verdict == "fail"]
-
-
 def trials(design: Design) -> Iterator[Trial]:
     """Those that a sweep must have. It may add only probes, and faults at idle writes."""
     calls = CALLS[design.calls]

@@ -74,13 +74,6 @@ def test_a_pass_disagrees_where_the_fault_could_not_be_tried():
     assert "default: race after ack: pass, but the model says inconclusive" in found
 
 
-@pytest.mark.parametrize(("key", "disagrees"), [("none", False), ("job", True)])
-def test_a_race_with_no_peer_may_fail_only_as_a_lost_reply_would(key, disagrees):
-    said = replace(AFTER, trial=Trial("race", "after", "charge"))
-    found = texts(compared(said, design=Design(key=key, crew="pidfile", faults=("race",))))
-    assert any("race after charge" in text for text in found) is disagrees
-
-
 def test_the_modes_must_agree_even_where_the_model_allows_either():
     design, trial = Design(payload="zero-last"), Trial("kill", "after", "zero")
     one = Said(trial, "fail", AFTER.checks)

@@ -124,7 +124,9 @@ async def freeze(hit: Hit) -> None:
         acted = len(stage.rig.ledger.calls) > calls and stage.quiet > PEER_PATIENCE
         return peer.idle() and (stage.standing() in ("done", "resting") or acted)
 
-    await stage.until(peer_has_done_the_job, min(hit.duration, stage.horizon))
+    await stage.until(
+        lambda: peer_has_done_the_job() or peer.cannot_start(), min(hit.duration, stage.horizon)
+    )
     stage.doubts += peer.doubts()
     hit.release()
     stage.rig.clock.settle(stage)
@@ -135,7 +137,7 @@ async def freeze(hit: Hit) -> None:
 async def race(hit: Hit) -> None:
     hit.say("the operation is held while a second worker runs")
     peer = Peer(hit.stage, hit.process)
-    await hit.stage.until(peer.idle, hit.stage.horizon)
+    await hit.stage.until(lambda: peer.idle() or peer.cannot_start(), hit.stage.horizon)
     hit.stage.doubts += peer.doubts()
     hit.release()
     hit.say("the operation goes on")

@@ -32,6 +32,11 @@ class Peer:
         up = self._asked or stage.now >= self._late
         return up and stage.now >= max(self._ready, self._last + PEER_IDLE)
 
+    def cannot_start(self) -> bool:
+        """There is then nothing to wait for, and a longer hold would be a fault of another kind."""
+        gone = all(process.ended for process in self._others())
+        return gone and self._stage.now >= self._ready and not self._has_asked()
+
     def doubts(self) -> list[str]:
         """One that stays up and talks to a store may well be waiting for its turn to lead."""
         role, started = self._first.role, self._started

@@ -1,0 +1,57 @@
+"""Put each known mistake into a copy of the engine, and fail unless the oracle notices it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# By the fixed design that shows it: a file of the engine, a piece of it, and what takes its place.
+MISTAKES = {
+    "seen-once": (
+        "engine/confirm.py",
+        "    if late and _split(runs):\n",
+        "    if late and not any(run.failures for run in runs[1:]):\n"
+        "        return Confirmed(runs[1], runs)\n"
+        "    if late and _split(runs):\n",
+    ),
+    "silent-lock": ("engine/planning.py", " and not (point.pending or point.locks)", ""),
+    "no-peer": ("engine/peer.py", "        if self._has_asked() or (", "        if True or ("),
+    "numeric-status": (
+        "engine/trial.py",
+        "        if stage.real and self._looks_over():\n",
+        "        if not stage.crew.live() and stage.traces() in self._baseline.rests:\n"
+        "            return True\n"
+        "        if stage.real and self._looks_over():\n",
+    ),
+    "late-write": ("analysis/points.py", " or not (op.reads or endless)", ""),
+}
+
+
+def mistaken(name: str, folder: Path) -> Path:
+    """A source root whose engine makes that mistake."""
+    file, old, new = MISTAKES[name]
+    source = shutil.copytree(ROOT / "harness", folder / "harness")
+    path = source / "crashsweep" / file
+    if (text := path.read_text()).count(old) != 1:
+        raise ValueError(f"{file} must hold {old!r} once")
+    path.write_text(text.replace(old, new))
+    return source
+
+
+def noticed(name: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        env = {**os.environ, "PYTHONPATH": str(mistaken(name, Path(folder)))}
+        command = [sys.executable, "-m", "oracle", "--only", name, "--shrink", "0"]
+        done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True)
+    lines = [line.strip() for line in done.stdout.splitlines()]
+    # A sweep that cannot run disagrees too, but names no trial.
+    said = [line for line in lines if line.startswith("default: ") and "the model" in line]
+    print(f"{name}: {said[0] if said else f'NOT NOTICED{os.linesep}{done.stdout}'}", flush=True)
+    return bool(said) and done.returncode == 1
+
+
+if __name__ == "__main__":
+    sys.exit(0 if all([noticed(name) for name in sys.argv[1:] or MISTAKES]) else 1)  # noqa: C419
