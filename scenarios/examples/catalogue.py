@@ -25,6 +25,8 @@ class Sweep:
     sometimes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Trials by id, and how each of their findings' messages starts. An empty list means none.
     trials: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # How the message starts of each failure that belongs to no trial, such as the clean run's.
+    problems: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,21 @@ def mismatches(sweep: Sweep, report: Report) -> Iterator[str]:
     if report.verdict != sweep.verdict:
         yield f"the verdict is {report.verdict}, not {sweep.verdict}"
     # A sweep that is meant to fail must not fail for one of these reasons instead.
-    yield from (problem.message for problem in report.problems)
+    yield from _problems(sweep, report)
     yield from (f"accepted, but no longer occurs: {use.entry}" for use in report.stale)
     for trial in report.trials:
         if trial.verdict == "inconclusive":
             yield f"'{trial.id}' is inconclusive: {trial.reason}"
     yield from _checks(sweep, report)
     yield from _trials(sweep, report)
+
+
+def _problems(sweep: Sweep, report: Report) -> Iterator[str]:
+    said = [problem.message for problem in report.problems]
+    yield from (text for text in said if not text.startswith(tuple(sweep.problems)))
+    for start in sweep.problems:
+        if not any(text.startswith(start) for text in said):
+            yield f"missed {start}"
 
 
 def _pairs(checks: Mapping[str, Sequence[str]]) -> set[tuple[str, str]]:
