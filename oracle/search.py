@@ -23,7 +23,7 @@ WEIGHTED = {
     "store": ("redis", "redis", "redis", "postgres"),
     "guard": (*PARTS["guard"][:-1] * 2, "lock"),
     "key": (*PARTS["key"][:-1] * 4, "lapses"),
-    "crew": (*("one", "one", "two") * 6, "pidfile"),
+    "crew": (*("one", "one", "two") * 10, "pidfile"),
     "claim": (*("atomic", "split") * 2, "pop"),
 }
 # Hypothesis follows an example with several near copies. Taking one in so many gives more variety.
