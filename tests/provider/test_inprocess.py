@@ -85,7 +85,7 @@ def test_a_job_with_stable_keys_passes_every_fault_at_every_request(provider, po
 
 
 @pytest.mark.parametrize(
-    ("key", "advice"), [(lambda: None, "send an idempotency key"), (uuid.uuid4, "key changed")]
+    ("key", "advice"), [(lambda: None, "send an Idempotency-Key"), (uuid.uuid4, "Key changed")]
 )
 def test_a_job_without_a_stable_key_charges_twice(provider, post, key, advice):
     sweep = provider.sweep(lambda: post(key=str(key() or "")))
