@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 from crashsweep.analysis.items import Pattern, Sent
@@ -64,6 +64,10 @@ class Standard:
     horizon_trusted: bool = True
     # The text of each `[state]` query. None where there is no store to look at.
     queries: Sequence[str] | None = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """What is cached holds functions, which do not pickle."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def route(self, name: str) -> Route:
         method, _, path = name.partition(" ")
