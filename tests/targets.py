@@ -33,7 +33,7 @@ def write(folder, traits="", tables="", env=None, **keys):
     }
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
     variables = [f"{k} = {json.dumps(v)}" for k, v in {"TRAITS": traits, **(env or {})}.items()]
-    tables += "" if "[limit]" in tables else "\n[limit]\npolls = 200"
+    tables += "" if "[limit]" in tables else "\n[limit]\npolls = 40"
     path = folder / "crashsweep.toml"
     path.write_text("\n".join([*lines, tables, "[env]", *variables, ""]))
     return path

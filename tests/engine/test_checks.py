@@ -106,7 +106,8 @@ def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, 
     ],
 )
 def test_retries_that_never_end_or_never_pause(tmp_path, traits, fault, check, words):
-    report = sweep(write(tmp_path, traits, horizon="30m"), fault, strict=True)
+    path = write(tmp_path, traits, "[limit]\npolls = 40\nattempts = 12", {"LEASE": "40"})
+    report = sweep(path, fault, strict=True, points=(CHARGE,))
     assert list(found(report)) == [check]
     assert words in first(report).message
     assert report.verdict == "fail"

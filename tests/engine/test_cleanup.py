@@ -40,11 +40,11 @@ def test_an_interrupted_sweep_reports_its_finished_trials(tmp_path, number):
 @pytest.mark.parametrize("lanes_too", [False, True])
 def test_after_sigkill_the_next_run_leaves_nothing(tmp_path, lanes_too):
     os.mkfifo(tmp_path / "peer")
-    tell = 'test "$CRASHSWEEP_PROCESS" = "worker 2" && echo started > peer'
+    tell = 'test "$CRASHSWEEP_PROCESS" = "worker 2" && echo started > peer && yes > /dev/null'
     write(tmp_path, worker=["sh", "-c", f"{tell}; exec {' '.join(TINY)}"])
     with watched(tmp_path) as world:
-        # On the real clock, the frozen worker stays frozen for as long as this test needs.
-        run = world.start("replay", f"freeze after {CHARGE}", "--clock", "real", "--horizon", "3s")
+        # Time stands still while the peer computes, so the first worker stays frozen.
+        run = world.start("replay", f"freeze after {CHARGE}", "--horizon", "3s")
         # The peer starts once the first worker is frozen.
         assert (tmp_path / "peer").read_text() == "started\n"
         world.note_family(run)

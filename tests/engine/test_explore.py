@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from crashsweep.engine.explore import Explorer, Search
 from crashsweep.engine.sweep import Sweep
 from crashsweep.engine.verdicts import Verdicts
@@ -14,12 +12,11 @@ def explored(session, **search):
 
 
 def test_a_bug_that_needs_two_faults_is_found_shrunk_saved_and_replayed(tmp_path):
-    with recorded(write(tmp_path, "spends-key")) as session:
+    with recorded(write(tmp_path, "spends-key"), faults=("kill", "disconnect")) as session:
         singles = Sweep(session)
         singles.run(singles.whole())
         assert singles.report().verdict == "pass"
 
-        session = session.narrowed(replace(session.options, faults=("kill", "disconnect")))
         [failure] = [trial for trial in explored(session).trials if trial.verdict == "fail"]
         assert len(failure.faults) == 2
         assert failure.findings[0].check == "duplicate-effect"

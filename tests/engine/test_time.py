@@ -57,7 +57,7 @@ def test_a_stuck_state_is_watched_once_and_the_next_trial_says_so(tmp_path):
     lost, charged = report.trials
     assert "is still there after 1 h" in lost.findings[0].message
     assert {"seen-state", "poll-limit"} <= set(charged.shortcuts)
-    assert report.thresholds["polls"] == 200
+    assert report.thresholds["polls"] == 40
 
 
 @virtual
