@@ -39,6 +39,20 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     assert standing(clean.events[:1], (), baseline, escalated=False) == "waiting"
 
 
+def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finished():
+    call = replace(write(0, "POST /charges"), service="provider", call=1)
+    clean = replace(history(""), events=(call, write(0.1)))
+    recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
+    baseline = build_baseline(Background(), recording, recording)
+    late = replace(call, process="worker 2", call=2)
+    claimed = (("postgres jobs", "running"),)
+
+    assert standing([*clean.events, late], (), baseline, escalated=False) == "done"
+    assert standing([*clean.events, late], claimed, baseline, escalated=False) == "waiting"
+    assert standing([*clean.events, call], (), baseline, escalated=False) == "waiting"
+    assert standing([call, late], (), baseline, escalated=False) == "waiting"
+
+
 @pytest.mark.parametrize("pack", [lambda raw: raw, gzip.compress])
 def test_an_id_is_found_in_base64_and_in_gzip(pack):
     payload = base64.b64encode(pack(f'{{"task": "charge", "order": {JOB}}}'.encode())).decode()

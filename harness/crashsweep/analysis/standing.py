@@ -19,6 +19,8 @@ def standing(
     wanted = Counter(call.route for call in baseline.clean.effects())
     made = Counter(e.route for e in events if isinstance(e, Call) and e.outcome == "effect")
     written = _writes_since_last_call(events)
+    if traces in baseline.rests:
+        written |= _writes_since_last_call(_without_last_caller(events))
     closed = Counter(baseline.closing) <= written
     last = baseline.last_write
     same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
@@ -57,6 +59,13 @@ def traceable(baseline: Baseline) -> bool:
 
 def _places(traces: tuple[Trace, ...]) -> list[str]:
     return [place for place, _ in traces]
+
+
+def _without_last_caller(events: Sequence[Event]) -> list[Operation]:
+    """A worker that was held up may make its call after another has finished the job."""
+    operations = [event for event in events if isinstance(event, Operation)]
+    last = next((op.process for op in reversed(operations) if op.call is not None), None)
+    return [op for op in operations if op.process != last]
 
 
 def _writes_since_last_call(events: Sequence[Event]) -> Counter[str]:
