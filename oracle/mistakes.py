@@ -1,6 +1,7 @@
 """Put each known mistake into a copy of the engine, and fail unless the oracle notices it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,10 @@ ROOT = Path(__file__).parents[1]
 MISTAKES = {
     "seen-once": (
         "engine/confirm.py",
-        "    if late and _split(runs):\n",
-        "    if late and not any(run.failures for run in runs[1:]):\n"
-        "        return Confirmed(runs[1], runs)\n"
-        "    if late and _split(runs):\n",
+        "    if first.failures <= set(WITNESSED)",
+        "    if not (replay := attempt(_care(history))).failures:\n"
+        "        return Confirmed(replay, [first, replay])\n"
+        "    if first.failures <= set(WITNESSED)",
     ),
     "silent-lock": ("engine/planning.py", " and not (point.pending or point.locks)", ""),
     "no-peer": ("engine/peer.py", "        if self._has_asked() or (", "        if True or ("),
@@ -48,7 +49,7 @@ def noticed(name: str) -> bool:
         done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True)
     lines = [line.strip() for line in done.stdout.splitlines()]
     # A sweep that cannot run disagrees too, but names no trial.
-    said = [line for line in lines if line.startswith("default: ") and "the model" in line]
+    said = [line for line in lines if re.match("default: .*(the model|no such trial)", line)]
     print(f"{name}: {said[0] if said else f'NOT NOTICED{os.linesep}{done.stdout}'}", flush=True)
     return bool(said) and done.returncode == 1
 
