@@ -282,7 +282,18 @@ def claim():
         if not redis("SET", "turn", 1, "NX", *expiry):
             return None
         redis("DEL", "turn")
-    return redis("EVAL", CLAIM, 1, "jobs", time.time(), lease)
+    claimed = redis("EVAL", CLAIM, 1, "jobs", time.time(), lease)
+    if "counts-turns" in TRAITS:
+        count_turn()
+    return claimed
+
+
+def count_turn():
+    """In a thread, so that the job goes on once the write has landed, answered or not."""
+    before = redis("INCRBY", "turns", 0)
+    threading.Thread(target=Redis(), args=("INCR", "turns")).start()
+    while int(redis("GET", "turns")) == before:
+        pass
 
 
 def put_back():

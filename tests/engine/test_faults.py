@@ -48,6 +48,12 @@ def test_a_lock_that_an_idle_worker_takes_is_a_point(tmp_path):
     assert found(sweep(write(tmp_path, "locks"), "kill", "freeze", points=(point,))) == {}
 
 
+def test_a_job_cannot_end_while_an_idle_point_is_held(tmp_path):
+    point = "redis INCR turns (idle)"
+    path = write(tmp_path, "counts-turns no-expiry", horizon="5m")
+    assert found(sweep(path, "kill", points=(point,))) == {"lost-effect": [f"kill after {point}"]}
+
+
 def test_a_limit_to_the_attempts_can_be_raised(tmp_path):
     few = sweep(write(tmp_path, tables="[limit]\nattempts = 3\npolls = 200"), "always-500")
     assert "raise `attempts` under [limit]" in few.trials[0].findings[0].fix

@@ -190,7 +190,9 @@ class Recorder:
         point = self.armed.point if self.armed and self.at_request else None
         if point and point.shape == sent.key and point.nth_sent == nth:
             return self._spring(connection, request)
-        if service in CALLS and self.armed and self.armed.point and self.armed.point.after_claim:
+        # A fault that has caught its operation is no longer armed, and has yet to fire.
+        coming = self.caught.injection if self.caught else self.armed
+        if service in CALLS and coming and coming.point and coming.point.after_claim:
             self.delayed.append(connection)
             return True
         return False
