@@ -10,7 +10,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-WARP = Path("harness/crashsweep/rig/warp")
+CLOCK = Path("harness/crashsweep/clock/virtual")
 # The shim defines every function that it wants from librt, so the linker would drop that.
 LIBRARIES = ["-Wl,--no-as-needed", "-ldl", "-lpthread", "-lrt"]
 
@@ -18,9 +18,9 @@ LIBRARIES = ["-Wl,--no-as-needed", "-ldl", "-lpthread", "-lrt"]
 def library(name: str) -> Extension:
     """A plain shared library, for LD_PRELOAD or ctypes. It uses nothing of Python's."""
     return Extension(
-        f"crashsweep.rig.warp._{name}",
-        sources=sorted(path.as_posix() for path in (WARP / name).glob("*.c")),
-        depends=sorted(path.as_posix() for path in WARP.rglob("*.h")),
+        f"crashsweep.clock.virtual._{name}",
+        sources=sorted(path.as_posix() for path in (CLOCK / name).glob("*.c")),
+        depends=sorted(path.as_posix() for path in CLOCK.rglob("*.h")),
         define_macros=[("_GNU_SOURCE", None)],
         extra_compile_args=[
             "-std=gnu11",

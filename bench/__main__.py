@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from crashsweep.engine.sweep import Sweep
+from crashsweep.hosting.backend import open_backend
 from crashsweep.model.result import Report
 from crashsweep.model.target import Service
-from crashsweep.rig.backend import open_backend
-from crashsweep.rig.workspace import Workspace
+from crashsweep.sweep.run import Sweep
+from crashsweep.system.workspace import Workspace
 from scenarios.examples.packages import install, prepare
 from tests import targets
 from tests.processes import lane_megabytes
@@ -50,7 +50,7 @@ def floors() -> None:
             path = folder / "crashsweep.toml"
             trial = median_trial(targets.sweep(path, "kill"))
             with targets.recorded(path, clock="real", horizon=6) as session:
-                floor = 2 * session.survey.standards["default"].baseline.latency
+                floor = 2 * session.survey.criteria_by_case["default"].baseline.latency
         sides = f"{trial:.2f} s / {floor:.2f} s"
         row(f"`kill` trial over two worker starts, {name}", sides, f"{trial / floor:.1f}", "2")
         if name == "rq-retry":

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from crashsweep.engine.session import Session
-from crashsweep.engine.sweep import Sweep
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
 from crashsweep.model.errors import CrashsweepError
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options
 from crashsweep.model.result import Report, TrialResult
+from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.session import Session
 from oracle.design import CALLS, PARTS, Design
 from oracle.model import IDLE, PROBE, Trial
 

@@ -19,12 +19,12 @@ from typing import Any
 
 import psycopg
 
+from crashsweep.config.load import load_target
+from crashsweep.hosting.backend import open_backend
 from crashsweep.model.exchange import Call
-from crashsweep.model.load import load_target
 from crashsweep.provider.ledger import Ledger
 from crashsweep.provider.server import ProviderServer
-from crashsweep.rig.backend import open_backend
-from crashsweep.rig.workspace import Workspace
+from crashsweep.system.workspace import Workspace
 from reference_worker.database import Database
 from reference_worker.migrate import apply_migrations
 from reference_worker.orders import place_order

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.model.load import load_target
+from crashsweep.config.load import load_target
 from crashsweep.provider.ledger import Failure, Ledger
 from crashsweep.provider.server import ProviderServer
 from reference_worker.errors import Permanent, Transient, Unknown

@@ -8,7 +8,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from crashsweep.rig import system
+from crashsweep.system import processes as system
 
 
 class Watched:

@@ -5,10 +5,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from crashsweep.engine.session import Session
-from crashsweep.engine.sweep import Sweep
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
+from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.session import Session
 
 APPS = Path(__file__).parent / "apps"
 TINY = [sys.executable, "-S", str(APPS / "tiny.py")]

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crashsweep.model.aiming import disconnect, fault, freeze, kill, sigterm, timeout
+    from crashsweep.faults.aiming import disconnect, fault, freeze, kill, sigterm, timeout
     from crashsweep.model.errors import CrashsweepError
     from crashsweep.model.exchange import Call
     from crashsweep.model.history import History, Operation

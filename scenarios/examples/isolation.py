@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from crashsweep.model.load import load_target
-from crashsweep.rig.binaries import provide
+from crashsweep.config.load import load_target
+from crashsweep.hosting.binaries import provide
 from scenarios.examples.packages import succeeds
 
 _LOOPBACK_UP = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

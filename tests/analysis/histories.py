@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from crashsweep.analysis.judge import judge
-from crashsweep.analysis.outcome import Standard
-from crashsweep.analysis.points import build_baseline
-from crashsweep.model.baseline import Background, Recording
+from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.analysis.baseline.points import build_baseline
+from crashsweep.analysis.checks.judge import judge
+from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Fired, History, Job, Lifecycle, Observation, Place
 from crashsweep.model.target import Route
@@ -40,10 +40,10 @@ def history(calls, state=None, *, fault="kill", escalated=False, places=(), jobs
     return History("a trial", "default", "virtual", 86400, every, tuple(events))
 
 
-def standard(*cleans, **more):
+def criteria(*cleans, **more):
     recordings = [Recording(clean, (), frozenset(), 0, 0) for clean in cleans]
-    baselines = [build_baseline(Background(), one, one) for one in recordings]
-    return Standard(baselines[0], baselines, ROUTES, **more)
+    baselines = [build_baseline(IdleProfile(), one, one) for one in recordings]
+    return Criteria(baselines[0], baselines, ROUTES, **more)
 
 
 def told(trial, against):
@@ -52,11 +52,11 @@ def told(trial, against):
     return "; ".join([*findings, *judgement.endings, *filter(None, [judgement.doubt])])
 
 
-def standard_of(first, second, *routes):
+def criteria_of(first, second, *routes):
     """From two clean runs of one case."""
     runs = (Recording(clean, (), frozenset(), 0, 0) for clean in (first, second))
-    baseline = build_baseline(Background(), *runs)
-    return Standard(baseline, [baseline], {route.name: route for route in routes})
+    baseline = build_baseline(IdleProfile(), *runs)
+    return Criteria(baseline, [baseline], {route.name: route for route in routes})
 
 
 def place(*rows):

@@ -11,14 +11,14 @@ from ast import literal_eval
 from dataclasses import asdict
 from pathlib import Path
 
-from crashsweep.engine.session import Session
-from crashsweep.engine.survey import record_case, record_idle
-from crashsweep.engine.verdicts import Verdicts
-from crashsweep.model.baseline import Background, Recording
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
+from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.historyfile import read_history, write_history
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options
 from crashsweep.model.plan import Fault, Point
+from crashsweep.sweep.record import record_case, record_idle
+from crashsweep.sweep.session import Session
+from crashsweep.sweep.verdicts import Verdicts
 from scenarios.examples.catalogue import find
 from scenarios.examples.packages import environment
 
@@ -40,7 +40,7 @@ def load(name, scratch):
         return Recording(read_history(scratch / f"{part}.jsonl"), **facts)
 
     trials = {when: read_history(scratch / f"{when}.jsonl") for when in ("before", "after")}
-    return Background(**literal("idle")), clean("first"), clean("second"), trials
+    return IdleProfile(**literal("idle")), clean("first"), clean("second"), trials
 
 
 def record(name, scratch):
@@ -51,7 +51,7 @@ def record(name, scratch):
         session.record()
         [case] = target.cases
         baseline, *cleans = record_case(session.lanes, case, record_idle(session.lanes, case))
-        (scratch / "idle.txt").write_text(repr(asdict(baseline.background)))
+        (scratch / "idle.txt").write_text(repr(asdict(baseline.idle_profile)))
         for part, run in zip(("first", "second"), cleans, strict=True):
             write_history(run.history, scratch / f"{part}.jsonl")
             facts = {k: set(v) if isinstance(v, frozenset) else v for k, v in asdict(run).items()}

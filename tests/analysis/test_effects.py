@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from crashsweep.analysis.judge import judge
+from crashsweep.analysis.checks.judge import judge
 from crashsweep.model.exchange import Call
 from crashsweep.model.target import Route
-from tests.analysis.histories import history, place, standard_of, told, with_contents
+from tests.analysis.histories import criteria_of, history, place, told, with_contents
 
 
 def test_a_steady_field_must_not_differ_and_an_unsteady_one_may():
-    against = standard_of(history("pay:amount=5000:nonce=a"), history("pay:amount=5000:nonce=b"))
+    against = criteria_of(history("pay:amount=5000:nonce=a"), history("pay:amount=5000:nonce=b"))
     assert told(history("pay:amount=5000:nonce=c"), against) == "complete"
     assert "amount = 0, where a clean run sends 5000" in told(history("pay:amount=0"), against)
     assert "with no amount" in told(history("pay:nonce=c"), against)
@@ -19,9 +19,9 @@ def test_a_steady_field_must_not_differ_and_an_unsteady_one_may():
 
 def test_a_route_may_name_the_fields_that_vary():
     clean, trial = history("pay:meta.queue=fast:amount=5"), history("pay:meta.queue=slow:amount=5")
-    assert 'varies = ["meta.queue"]' in judge(trial, standard_of(clean, clean)).findings[0].fix
+    assert 'varies = ["meta.queue"]' in judge(trial, criteria_of(clean, clean)).findings[0].fix
     route = Route("POST", "/pay", varies=("meta",))
-    assert told(trial, standard_of(clean, clean, route)) == "complete"
+    assert told(trial, criteria_of(clean, clean, route)) == "complete"
 
 
 @pytest.mark.parametrize(
@@ -30,12 +30,12 @@ def test_a_route_may_name_the_fields_that_vary():
 )
 def test_what_a_retry_rightly_changes_is_not_wrong(first, later):
     clean = history(f"pay:{first}")
-    assert told(history(f"pay:{later}"), standard_of(clean, clean)) == "complete"
+    assert told(history(f"pay:{later}"), criteria_of(clean, clean)) == "complete"
 
 
 def test_a_date_far_from_the_clean_runs_is_wrong():
     clean = history("pay:due=2027-01-05")
-    assert "wrong-effect" in told(history("pay:due=2027-02-05"), standard_of(clean, clean))
+    assert "wrong-effect" in told(history("pay:due=2027-02-05"), criteria_of(clean, clean))
 
 
 def test_a_time_tells_items_apart_only_if_it_is_the_jobs_and_not_the_clocks():
@@ -44,11 +44,11 @@ def test_a_time_tells_items_apart_only_if_it_is_the_jobs_and_not_the_clocks():
 
     stay = batch("night", "2027-03-01", "2027-03-02")
     again = batch("night", "2027-03-01", "2027-03-01")
-    assert "twice for one item" in told(again, standard_of(stay, stay))
+    assert "twice for one item" in told(again, criteria_of(stay, stay))
     runs = [
         batch("at", f"{start}.1", f"{start}.2") for start in (1800000000, 1800000002, 1800000090)
     ]
-    assert told(runs[2], standard_of(*runs[:2])) == "complete"
+    assert told(runs[2], criteria_of(*runs[:2])) == "complete"
 
 
 def mailing(sent, stored):
@@ -58,7 +58,7 @@ def mailing(sent, stored):
 
 
 def test_the_items_of_a_batch_are_told_apart_when_each_job_has_its_own():
-    against = standard_of(mailing("ann bo", "ann bo"), mailing("cy di", "cy di"))
+    against = criteria_of(mailing("ann bo", "ann bo"), mailing("cy di", "cy di"))
     assert told(mailing("fay ed", "ed fay"), against) == "complete"
     assert "twice for one item" in told(mailing("ed ed", "ed fay"), against)
     assert "to = gus, where a clean run sends fay" in told(mailing("ed gus", "ed fay"), against)
@@ -66,7 +66,7 @@ def test_the_items_of_a_batch_are_told_apart_when_each_job_has_its_own():
 
 def test_the_entries_of_a_list_in_one_request_count():
     clean = history("send:to.0=ann:to.1=bo:to.2=cy")
-    against = standard_of(clean, clean)
+    against = criteria_of(clean, clean)
     assert told(history("send:to.0=cy send:to.0=bo:to.1=ann"), against) == "complete"
     assert "twice for one item" in told(history("send:to.0=ann:to.1=bo:to.2=cy:to.3=bo"), against)
     assert "missed part of its batch" in told(history("send:to.0=ann:to.1=bo"), against)
@@ -75,9 +75,9 @@ def test_the_entries_of_a_list_in_one_request_count():
 def test_routes_that_do_one_thing_count_together():
     clean = history("pay")
     assert "unexpected-effect: POST /backup" in told(
-        history("pay backup"), standard_of(clean, clean)
+        history("pay backup"), criteria_of(clean, clean)
     )
-    against = standard_of(clean, clean, Route("POST", "/backup", same_as="POST /pay"))
+    against = criteria_of(clean, clean, Route("POST", "/backup", same_as="POST /pay"))
     assert told(history("backup"), against) == "complete"
     assert told(history("pay backup"), against) == "duplicate-effect: POST /pay took effect twice"
 
@@ -88,6 +88,6 @@ def test_a_get_that_is_repeated_on_an_assumption_is_noted():
         read = Call(9, 9, "GET /confirm", "/confirm", 200, "read", assumed=True)
         return replace(plain, events=(*plain.events, *[read] * count))
 
-    against = standard_of(with_reads(1), with_reads(1))
+    against = criteria_of(with_reads(1), with_reads(1))
     assert judge(with_reads(1), against).notes == ()
     assert "GET /confirm was repeated" in judge(with_reads(2), against).notes[0]

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.analysis.histories import history, standard, told
+from tests.analysis.histories import criteria, history, told
 
 SHIPPED = history("reserve charge ship mail", "shipped")
 CANCELLED = history("reserve charge ship! refund release", "cancelled")
-SHOP = standard(SHIPPED, CANCELLED, can_escalate=True)
+SHOP = criteria(SHIPPED, CANCELLED, can_escalate=True)
 
 
 @pytest.mark.parametrize(
@@ -51,32 +51,32 @@ def test_escalation_excuses_a_missing_effect_but_not_a_duplicate():
 
 def test_a_job_of_an_escalating_case_may_end_rightly_before_it_needs_a_person():
     stuck = history("reserve charge ship! refund!", "review", escalated=True)
-    against = standard(stuck, SHIPPED, CANCELLED, can_escalate=True)
+    against = criteria(stuck, SHIPPED, CANCELLED, can_escalate=True)
     assert told(history("reserve charge! release", "cancelled"), against) == "undone"
     unnoticed = history("reserve charge ship! refund!", "review")
     assert "a clean run escalates this job" in told(unnoticed, against)
 
 
 def test_an_undone_job_needs_state_to_pass():
-    against = standard(history("charge ship"), history("charge ship! refund"))
+    against = criteria(history("charge ship"), history("charge ship! refund"))
     assert "without [state]" in told(history("charge refund"), against)
 
 
 def test_a_case_that_refuses_must_still_reach_the_refusal():
-    against = standard(history("charge!"))
+    against = criteria(history("charge!"))
     assert told(history("charge!"), against) == "refused"
     assert "POST /charge was never called" in told(history(""), against)
 
 
 def test_one_charge_refunded_twice_is_not_two_refunded_once():
-    against = standard(history("charge charge refund:charge=id1 refund:charge=id2"))
+    against = criteria(history("charge charge refund:charge=id1 refund:charge=id2"))
     assert told(history("charge charge refund:charge=id2 refund:charge=id1"), against) == "undone"
     twice = history("charge charge refund:charge=id1 refund:charge=id1")
     assert "POST /refund undid one effect twice" in told(twice, against)
 
 
 def test_a_repeated_item_does_not_make_up_for_a_missing_one():
-    against = standard(history("send:to=ann send:to=bo"))
+    against = criteria(history("send:to=ann send:to=bo"))
     said = told(history("send:to=ann send:to=ann"), against)
     assert "twice for one item" in said
     assert "missed part of its batch" in said
@@ -84,13 +84,13 @@ def test_a_repeated_item_does_not_make_up_for_a_missing_one():
 
 
 def test_state_may_hold_the_providers_reference_whatever_its_number():
-    against = standard(history("charge", "id1"), history("log"))
+    against = criteria(history("charge", "id1"), history("log"))
     assert told(history("log charge", "id2"), against) == "complete"
     assert "inconsistent-state" in told(history("log charge", "id1"), against)
 
 
 def test_a_hopeless_job_may_stop_only_where_it_can_be_found():
-    plain = standard(history("send"))
+    plain = criteria(history("send"))
     kept = history("", fault="always-500", places=["redis dead"])
     assert told(kept, plain) == "gave-up"
     assert "gone from the store" in told(history("", fault="always-500"), plain)
@@ -98,7 +98,7 @@ def test_a_hopeless_job_may_stop_only_where_it_can_be_found():
 
 
 def test_a_short_real_horizon_hides_no_duplicate_and_passes_no_waiting_job():
-    against = standard(history("send"), horizon_trusted=False)
+    against = criteria(history("send"), horizon_trusted=False)
     assert "Set `horizon`" in told(replace(history("send"), unsettled=True), against)
     assert "Set `horizon`" in told(history("", places=["redis queue"]), against)
     assert told(replace(history("send send"), unsettled=True), against).startswith("duplicate")

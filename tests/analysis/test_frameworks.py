@@ -2,8 +2,8 @@
 
 import pytest
 
-from crashsweep.analysis.outcome import Standard
-from crashsweep.analysis.points import build_baseline, corrected
+from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.analysis.baseline.points import build_baseline, corrected
 from tests.analysis.histories import told
 from tests.analysis.recordings import load
 
@@ -20,17 +20,17 @@ TWICE = "duplicate-effect: POST /charges took effect twice"
     ],
 )
 def test_a_framework_is_judged_from_its_recording(tmp_path, name, claim, before, after):
-    background, first, second, trials = load(name, tmp_path)
-    baseline = build_baseline(background, first, second)
-    standard = Standard(baseline, [baseline], {})
+    idle_profile, first, second, trials = load(name, tmp_path)
+    baseline = build_baseline(idle_profile, first, second)
+    criteria = Criteria(baseline, [baseline], {})
 
-    assert corrected(background, first, second) == background
+    assert corrected(idle_profile, first, second) == idle_profile
     work = [point for point in baseline.points if point.role == "worker"]
     assert next(point for point in work if point.name.startswith(claim)).whens == ("after",)
     assert [point.name for point in work if point.service == "provider"] == [
         "provider POST /charges"
     ]
-    assert told(second.history.before_probe(), standard) == "complete"
-    assert told(trials["before"], standard).startswith(before)
-    assert told(trials["after"], standard).startswith(after)
-    assert "state-differs" not in told(trials["before"], standard) + told(trials["after"], standard)
+    assert told(second.history.before_probe(), criteria) == "complete"
+    assert told(trials["before"], criteria).startswith(before)
+    assert told(trials["after"], criteria).startswith(after)
+    assert "state-differs" not in told(trials["before"], criteria) + told(trials["after"], criteria)

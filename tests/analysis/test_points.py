@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from crashsweep.analysis import masks, traffic
-from crashsweep.analysis.points import build_baseline, job_operations
-from crashsweep.analysis.standing import standing
-from crashsweep.model.baseline import Background, Recording
+from crashsweep.analysis.baseline import masks, traffic
+from crashsweep.analysis.baseline.points import build_baseline, job_operations
+from crashsweep.analysis.baseline.status import standing
+from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Command, Request
 from crashsweep.model.history import Idle, Job, Operation
 from tests.analysis.histories import JOB, history
@@ -34,7 +34,7 @@ def test_a_write_that_comes_round_all_day_is_not():
 def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     clean = replace(history(""), events=(write(0), write(0.1)))
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
-    baseline = build_baseline(Background(), recording, recording)
+    baseline = build_baseline(IdleProfile(), recording, recording)
     assert standing(clean.events, (), baseline, escalated=False) == "done"
     assert standing(clean.events[:1], (), baseline, escalated=False) == "waiting"
 
@@ -43,7 +43,7 @@ def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finis
     call = replace(write(0, "POST /charges"), service="provider", call=1)
     clean = replace(history(""), events=(call, write(0.1)))
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
-    baseline = build_baseline(Background(), recording, recording)
+    baseline = build_baseline(IdleProfile(), recording, recording)
     late = replace(call, process="worker 2", call=2)
     claimed = (("postgres jobs", "running"),)
 
@@ -57,7 +57,9 @@ def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finis
 def test_an_id_is_found_in_base64_and_in_gzip(pack):
     payload = base64.b64encode(pack(f'{{"task": "charge", "order": {JOB}}}'.encode())).decode()
     request = Request((Command("LPUSH", ("jobs", payload)),))
-    sent = traffic.classify_request("worker", "redis", request, [Job({}, (JOB,))], Background(), ())
+    sent = traffic.classify_request(
+        "worker", "redis", request, [Job({}, (JOB,))], IdleProfile(), ()
+    )
     assert sent.jobs == (0,)
 
 

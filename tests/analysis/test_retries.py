@@ -3,7 +3,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from crashsweep.model.exchange import Call
-from tests.analysis.histories import JOB, history, standard, told
+from tests.analysis.histories import JOB, criteria, history, told
 
 
 def storms(pauses):
@@ -11,7 +11,7 @@ def storms(pauses):
     times = enumerate(accumulate([0, *pauses]), 1)
     calls = [Call(n, at, "POST /pay", "/pay", 500, "failed", {"order": JOB}) for n, at in times]
     trial = replace(plain, events=(*plain.events, *calls))
-    return "retry-storm" in told(trial, standard(history("pay")))
+    return "retry-storm" in told(trial, criteria(history("pay")))
 
 
 def test_one_growing_pause_does_not_excuse_a_burst():

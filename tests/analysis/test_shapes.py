@@ -1,6 +1,6 @@
 import pytest
 
-from crashsweep.analysis.shapes import shape_of
+from crashsweep.analysis.baseline.shapes import shape_of
 from crashsweep.model.exchange import Command, Request
 
 

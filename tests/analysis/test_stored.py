@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from crashsweep.analysis import digests
-from crashsweep.analysis.judge import judge
-from tests.analysis.histories import JOB, history, place, standard_of, told, with_contents
+from crashsweep.analysis.baseline import digests
+from crashsweep.analysis.checks.judge import judge
+from tests.analysis.histories import JOB, criteria_of, history, place, told, with_contents
 
 NOW = 1_800_000_000
 
@@ -17,7 +17,7 @@ def order(job=JOB, **more):
     return {"id": job, "total": "5", "at": "2027-01-05T09:00:07", "salt": "a", "tries": "1", **more}
 
 
-SHOP = standard_of(leaving(order()), leaving(order("111222333", salt="b"), job="111222333"))
+SHOP = criteria_of(leaving(order()), leaving(order("111222333", salt="b"), job="111222333"))
 
 
 def test_a_difference_names_the_table_the_column_both_values_and_the_query():
@@ -41,7 +41,7 @@ def test_a_job_that_is_handed_to_a_person_may_leave_anything():
         run = history("pay", escalated=True)
         return with_contents(run, "final", {"postgres orders": place(order(total=total))})
 
-    assert told(stuck("10"), standard_of(stuck("5"), stuck("5"))) == "escalated"
+    assert told(stuck("10"), criteria_of(stuck("5"), stuck("5"))) == "escalated"
 
 
 def test_the_queues_own_table_is_left_alone():

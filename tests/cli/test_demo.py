@@ -8,7 +8,7 @@ import pytest
 
 from crashsweep.cli import demo as command
 from crashsweep.cli import main
-from crashsweep.model.load import load_target
+from crashsweep.config.load import load_target
 from crashsweep.model.result import Report, TrialResult
 
 

@@ -6,15 +6,15 @@ from docker.errors import NotFound
 
 from crashsweep.cli import doctor as command
 from crashsweep.cli import main
-from crashsweep.rig import binaries
-from crashsweep.rig.containers.engine import Engine
+from crashsweep.hosting import binaries
+from crashsweep.hosting.docker.daemon import Engine
 
 
 @pytest.fixture
 def doctor(tmp_path, monkeypatch, capsys):
     """Runs the command on a machine that has only the virtual clock, until a test adds more."""
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("crashsweep.rig.containers.engine._any_sign", lambda: False)
+    monkeypatch.setattr("crashsweep.hosting.docker.daemon._any_sign", lambda: False)
     monkeypatch.setattr(command, "unavailable", lambda: None)
     monkeypatch.setattr(binaries, "find", lambda _: None)
     monkeypatch.setattr(binaries, "cache_folder", lambda: tmp_path / "cache")

@@ -6,7 +6,7 @@ import pytest
 
 from crashsweep.cli import init as command
 from crashsweep.cli import main
-from crashsweep.model.load import load_target
+from crashsweep.config.load import load_target
 
 CELERY = {
     "src/shop/__init__.py": "",

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from crashsweep.hosting.backend import prepare
+from crashsweep.hosting.docker.daemon import find_engine
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service
-from crashsweep.rig.backend import prepare
-from crashsweep.rig.containers.engine import find_engine
-from tests.rig.fixtures import (  # noqa: F401
+from tests.servers import (  # noqa: F401
     backend,
     folder,
     network,

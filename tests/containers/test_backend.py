@@ -9,23 +9,24 @@ from pathlib import Path
 
 import pytest
 
+from crashsweep.clock.virtual.idle import IdleDetector, unavailable
+from crashsweep.clock.virtual.shared import Page
+from crashsweep.hosting.backend import choose_backend, open_backend, prepare
+from crashsweep.hosting.docker.backend import ContainerBackend
+from crashsweep.hosting.docker.daemon import find_engine
+from crashsweep.hosting.host import LOOPBACK, PATIENCE, polls
+from crashsweep.lane.rig import NeedsRealClock
 from crashsweep.model.errors import CannotRun, RigFailure
 from crashsweep.model.target import Service
-from crashsweep.rig import system, workspace
-from crashsweep.rig.backend import choose_backend, open_backend, prepare
-from crashsweep.rig.containers.backend import ContainerBackend
-from crashsweep.rig.containers.engine import find_engine
-from crashsweep.rig.host import LOOPBACK, PATIENCE, polls
-from crashsweep.rig.rig import NeedsRealClock
-from crashsweep.rig.warp.gate import Gate, unavailable
-from crashsweep.rig.warp.page import Page
-from tests.rig.fixtures import client, sql, started
+from crashsweep.system import processes as system
+from crashsweep.system import workspace
+from tests.servers import client, sql, started
 
 A_RUN = """
 import sys
 from crashsweep.model.target import Service
-from crashsweep.rig.backend import open_backend
-from crashsweep.rig.workspace import USED_CONTAINERS, Workspace
+from crashsweep.hosting.backend import open_backend
+from crashsweep.system.workspace import USED_CONTAINERS, Workspace
 
 run = Workspace()
 (run.folder / USED_CONTAINERS).touch()
@@ -63,7 +64,7 @@ def clocked(native, folder):
     """A backend whose stores are on a virtual clock, with its page and its gate."""
     if reason := unavailable():
         pytest.skip(reason)
-    with closing(Gate()) as gate, closing(Page(folder, gate)) as page:
+    with closing(IdleDetector()) as gate, closing(Page(folder, gate)) as page:
         backend = open_backend("docker", folder, page.env("server"), {}, gate.watch)
         with closing(backend):
             yield backend, page, gate

@@ -1,3 +1,3 @@
 """All that is asked of a local Toxiproxy is asked of its container."""
 
-from tests.rig.test_toxiproxy import *  # noqa: F403
+from tests.relay.test_toxiproxy import *  # noqa: F403

@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from crashsweep.rig.warp.gate import unavailable
-from tests.rig.fixtures import ROOT
+from crashsweep.clock.virtual.idle import unavailable
+from tests.servers import ROOT
 
 SCENARIOS = (
     "test_timeout_after_provider_success",

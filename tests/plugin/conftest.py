@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 # pytester forgets the modules that a run imports, so each run would import these again.
-import crashsweep.engine.explore
 import crashsweep.plugin.chaos
-import crashsweep.plugin.collect  # noqa: F401
+import crashsweep.plugin.collect
+import crashsweep.sweep.explore  # noqa: F401
 
 # The other plugins of this environment take longer to import than a trial takes to run.
 PLUGIN = ("--disable-plugin-autoload", "-p", "crashsweep.plugin")

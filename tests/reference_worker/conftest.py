@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import respx
 
+from crashsweep.hosting.backend import open_backend
 from crashsweep.model.target import Service
-from crashsweep.rig.backend import open_backend
 from reference_worker.migrate import apply_migrations
 from reference_worker.settings import Settings
 from tests.reference_worker.shop import PROVIDER_URL, Shop

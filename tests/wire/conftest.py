@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from crashsweep.hosting.backend import open_backend
 from crashsweep.model.target import Service
-from crashsweep.rig.backend import open_backend
 from tests.wire.samples import FRAMERS
 from tests.wire.talk import Talk, joined
 

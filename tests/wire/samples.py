@@ -1,8 +1,8 @@
 """Short exchanges of each protocol. After its opening, they may follow one another in any order."""
 
+from crashsweep.stores.postgres.framer import PostgresFramer
+from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.wire.http import HttpFramer
-from crashsweep.wire.postgres import PostgresFramer
-from crashsweep.wire.redis import RedisFramer
 from crashsweep.wire.smtp import SmtpFramer
 from tests.wire import talk as t
 from tests.wire.talk import CLIENT, SERVER, resp

@@ -3,7 +3,7 @@ from uuid import UUID
 
 import pytest
 
-from crashsweep.wire.pg_types import UNKNOWN, from_binary, from_text
+from crashsweep.stores.postgres.types import UNKNOWN, from_binary, from_text
 
 ID = "0b0e7a52-6d0f-4f7e-9c53-0c4a3f6b1d29"
 

@@ -3,9 +3,9 @@ import struct
 import pytest
 
 from crashsweep.model.exchange import Command, Reply, Request
+from crashsweep.stores.postgres.framer import PostgresFramer
+from crashsweep.stores.postgres.sql import statements
 from crashsweep.wire.framer import Incoming, Outgoing, WireError
-from crashsweep.wire.postgres import PostgresFramer
-from crashsweep.wire.sql import statements
 from tests.wire import talk as t
 from tests.wire.talk import Talk, joined, texts
 

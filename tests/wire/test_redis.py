@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 from crashsweep.model.exchange import Command, Reply, Request
+from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.wire.framer import Incoming, Outgoing
-from crashsweep.wire.redis import RedisFramer
 from tests.wire.talk import Talk, resp, texts
 
 

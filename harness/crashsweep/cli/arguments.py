@@ -5,8 +5,8 @@ from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from crashsweep.config.options import Options, fault_names, lane_count, length, poll_count
 from crashsweep.model.errors import UsageError
-from crashsweep.model.options import Options, fault_names, lane_count, length, poll_count
 
 EPILOG = "Exit status: 0 pass, 1 fail, 2 bad usage or target file, 3 inconclusive or could not run."
 TARGET = "a target file or a folder of them (default: those in this folder)"

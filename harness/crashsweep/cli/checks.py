@@ -14,10 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from crashsweep.analysis.judge import Check
-from crashsweep.engine.archive import shown
+from crashsweep.analysis.checks.judge import Check
 from crashsweep.model.errors import UsageError
 from crashsweep.model.history import History
+from crashsweep.sweep.archive import shown
 
 HOOK = "pytest_crashsweep_checks"
 # In pytest's order. The first four are its own, and so count even when they are empty.

@@ -16,9 +16,9 @@ from pathlib import Path
 from crashsweep.cli import output
 from crashsweep.cli.arguments import options_of
 from crashsweep.cli.sweeps import sweep_of
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
 from crashsweep.model.errors import CannotRun, UsageError
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options
 from crashsweep.model.result import EXIT_STATUS, Report
 from crashsweep.report import terminal
 from crashsweep.report.text import visible

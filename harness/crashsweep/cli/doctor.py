@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from crashsweep.cli import output
+from crashsweep.clock.virtual.idle import unavailable
+from crashsweep.hosting import binaries
+from crashsweep.hosting.docker import images
+from crashsweep.hosting.docker.daemon import Engine, find_engine
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service, Store
 from crashsweep.report.text import visible
-from crashsweep.rig import binaries
-from crashsweep.rig.containers import images
-from crashsweep.rig.containers.engine import Engine, find_engine
-from crashsweep.rig.warp.gate import unavailable
 
 STORES: tuple[Store, ...] = ("postgres", "redis")
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from crashsweep.analysis.judge import Check
+from crashsweep.analysis.checks.judge import Check
 from crashsweep.cli import output
 from crashsweep.cli.arguments import options_of
 from crashsweep.cli.checks import BrokenCheck, load_checks
-from crashsweep.engine.session import Session, chosen_cases
-from crashsweep.engine.sweep import Sweep
-from crashsweep.engine.verdicts import Verdicts
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options, length
 from crashsweep.model.errors import CannotRun, RigFailure, UsageError
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options, length
 from crashsweep.model.plan import parse_id
 from crashsweep.model.result import EXIT_STATUS, Problem, Report, TrialResult
 from crashsweep.model.target import Target, is_target_file
 from crashsweep.report import jsonfile, summary, terminal
 from crashsweep.report.merge import combine, merge
+from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.session import Session, chosen_cases
+from crashsweep.sweep.verdicts import Verdicts
 
 INTERRUPTED = "interrupted"
 
@@ -91,7 +91,7 @@ def replay(arguments: Namespace) -> int:
 
 
 def explore(arguments: Namespace) -> int:
-    from crashsweep.engine.explore import Explorer, Search
+    from crashsweep.sweep.explore import Explorer, Search
 
     options, target = replace(options_of(arguments), lanes=1), _one_target(arguments.target)
     if arguments.max_faults < 1:

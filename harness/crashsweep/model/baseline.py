@@ -10,7 +10,7 @@ Trace = tuple[str, str]
 
 
 @dataclass
-class Background:
+class IdleProfile:
     """What the processes do when there is no job."""
 
     requests: set[str] = field(default_factory=set)
@@ -62,7 +62,7 @@ class Recording:
 @dataclass(frozen=True)
 class Baseline:
     case: str
-    background: Background
+    idle_profile: IdleProfile
     clean: History
     # The other clean runs. What differs between them is not held against a trial.
     repeats: tuple[History, ...]

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.analysis.judge import Check
-from crashsweep.engine.session import Session, chosen_cases
-from crashsweep.engine.sweep import Sweep
-from crashsweep.engine.verdicts import Verdicts
+from crashsweep.analysis.checks.judge import Check
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options, fault_names, length
 from crashsweep.model.errors import UsageError
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, Lifecycle
-from crashsweep.model.load import load_target
-from crashsweep.model.options import Options, fault_names, length
 from crashsweep.model.plan import Fault
 from crashsweep.model.result import Ending, Finding, Landing, Report, TrialResult, Verdict
 from crashsweep.model.target import DEFAULT_CASE, Route, Rows
@@ -23,6 +20,9 @@ from crashsweep.plugin.outcomes import fail, note
 from crashsweep.plugin.sessions import Sessions, checks_of, without_traceback
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.report import summary, terminal
+from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.session import Session, chosen_cases
+from crashsweep.sweep.verdicts import Verdicts
 
 File = str | PathLike[str]
 
@@ -169,7 +169,7 @@ class Chaos:
     ) -> Swept:
         """Faults in combination, as `crashsweep explore` does."""
         __tracebackhide__ = True
-        from crashsweep.engine.explore import Explorer, Search
+        from crashsweep.sweep.explore import Explorer, Search
 
         with without_traceback():
             if max_faults < 1:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from crashsweep.config.load import load_target
+from crashsweep.config.options import chosen_faults
 from crashsweep.model.errors import UsageError
-from crashsweep.model.load import load_target
-from crashsweep.model.options import chosen_faults
 from crashsweep.model.result import Problem
 from crashsweep.model.target import Target
 from crashsweep.plugin import MARKER
@@ -18,7 +18,7 @@ from crashsweep.plugin.outcomes import PointReporter, conclude, conclude_accepts
 from crashsweep.plugin.sessions import Sessions, checks_of, options_of, without_traceback
 
 if TYPE_CHECKING:
-    from crashsweep.engine.sweep import Sweep
+    from crashsweep.sweep.run import Sweep
 
 Body = Callable[[pytest.Item, pytest.Subtests], None]
 
@@ -100,7 +100,7 @@ class TargetFile(pytest.File):
         conclude_accepts(replace(report, trials=tuple(trials), accepts=sweep.accepts(trials)))
 
     def _ready(self, item: pytest.Item) -> "Sweep":
-        from crashsweep.engine.sweep import Sweep
+        from crashsweep.sweep.run import Sweep
 
         with without_traceback(lambda text: self._once(item, text)):
             session = Sessions.of(self.config).get(self.target, {})

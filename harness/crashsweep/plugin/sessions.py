@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from crashsweep.config.options import Options, fault_names, lane_count, length, poll_count
+from crashsweep.config.table import nearest
 from crashsweep.model.errors import CrashsweepError, UsageError
-from crashsweep.model.options import Options, fault_names, lane_count, length, poll_count
-from crashsweep.model.table import nearest
 from crashsweep.model.target import Target
 from crashsweep.plugin import setting
 from crashsweep.plugin.outcomes import fail
 
 if TYPE_CHECKING:
-    from crashsweep.analysis.judge import Check
-    from crashsweep.engine.session import Session
+    from crashsweep.analysis.checks.judge import Check
+    from crashsweep.sweep.session import Session
 
 
 def options_of(config: pytest.Config) -> Options:
@@ -75,7 +75,7 @@ class Sessions:
     """Only the target in use has servers running. The others wait as recordings on disk."""
 
     def __init__(self, config: pytest.Config) -> None:
-        from crashsweep.rig.workspace import SharedFolder
+        from crashsweep.system.workspace import SharedFolder
 
         self._options = options_of(config)
         run = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
@@ -90,7 +90,7 @@ class Sessions:
         return config.stash[_KEY]
 
     def get(self, target: Target, env: Mapping[str, str]) -> "Session":
-        from crashsweep.engine.session import Session
+        from crashsweep.sweep.session import Session
 
         options = replace(self._options, env=tuple(sorted(env.items())))
         key = hashlib.sha256(repr((target, options.env)).encode()).hexdigest()[:16]

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from crashsweep.analysis.effects import WRONG
+from crashsweep.analysis.checks.effects import WRONG
+from crashsweep.config.load import load_target
+from crashsweep.config.routes import read_providers, read_routes
+from crashsweep.config.table import Table
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.exchange import Call
-from crashsweep.model.load import load_target
-from crashsweep.model.load_routes import read_providers, read_routes
-from crashsweep.model.table import Table
 from crashsweep.model.target import Target
 from crashsweep.model.thresholds import CONTROLS
-from crashsweep.provider.background import Background
+from crashsweep.provider.background import IdleProfile
 from crashsweep.provider.fakes import Fakes
 from crashsweep.provider.ledger import Attempt, Failure, Ledger, routes_of
 from crashsweep.provider.message import Request
@@ -26,9 +26,9 @@ from crashsweep.provider.routes import hosts_of, resolve
 from crashsweep.provider.verdicts import (
     FunctionSweep,
     FunctionTrial,
+    criteria_of,
     doubts_about,
     findings_of,
-    standard_of,
 )
 
 try:
@@ -75,7 +75,7 @@ class InProcessProvider:
 
     def __init__(self, target: str | os.PathLike[str] | None = None) -> None:
         self._target = Target(Path.cwd() / "crashsweep.toml", (), (), ())
-        self._background: Background | None = None
+        self._background: IdleProfile | None = None
         self._fakes: Fakes | None = None
         self._armed: tuple[int, _Fault] | None = None
         self._mounted = False
@@ -210,8 +210,8 @@ class InProcessProvider:
     def _judged(
         self, trials: list[FunctionTrial], cleans: list[FunctionTrial]
     ) -> tuple[FunctionTrial, ...]:
-        standard = standard_of(cleans, self._routes)
-        return tuple(replace(t, findings=tuple(findings_of(t, standard))) for t in trials)
+        criteria = criteria_of(cleans, self._routes)
+        return tuple(replace(t, findings=tuple(findings_of(t, criteria))) for t in trials)
 
     def _configure(self, target: Target) -> Self:
         self._stop_fakes()
@@ -220,7 +220,7 @@ class InProcessProvider:
         self._armed, self._requests = None, 0
         if any(provider.app for provider in target.providers):
             # A fake needs a loop, and a sync client that waits for it may be inside the test's.
-            self._fakes, self._background = Fakes(target), Background()
+            self._fakes, self._background = Fakes(target), IdleProfile()
             self._background.submit(self._fakes.start()).result()
         return self
 

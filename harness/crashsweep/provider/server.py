@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from crashsweep.model.target import Target
-from crashsweep.provider.background import Background
+from crashsweep.provider.background import IdleProfile
 from crashsweep.provider.connection import HttpConnection
 from crashsweep.provider.fakes import Fakes
 from crashsweep.provider.ledger import Answer, Attempt, Ledger
@@ -29,7 +29,7 @@ class ProviderServer:
         self._fakes = Fakes(target)
         self._listeners: list[asyncio.Server] = []
         self._working: set[asyncio.Task[None]] = set()
-        self._background = Background()
+        self._background = IdleProfile()
         self._loop = self._background.loop
         try:
             self._background.submit(self._start(target)).result()

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from crashsweep.analysis.endings import LOST
-from crashsweep.analysis.judge import judge
-from crashsweep.analysis.outcome import Standard
-from crashsweep.analysis.points import build_baseline
-from crashsweep.model.baseline import Background, Recording
+from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.analysis.baseline.points import build_baseline
+from crashsweep.analysis.checks.endings import LOST
+from crashsweep.analysis.checks.judge import judge
+from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, Job, Observation
 from crashsweep.model.target import DEFAULT_CASE, Route
@@ -64,11 +64,11 @@ class FunctionSweep:
         return "\n".join(lines)
 
 
-def standard_of(cleans: Sequence[FunctionTrial], routes: Sequence[Route]) -> Standard:
+def criteria_of(cleans: Sequence[FunctionTrial], routes: Sequence[Route]) -> Criteria:
     first, second = (Recording(_history(run), (), frozenset(), 0, 0) for run in cleans[:2])
-    baseline = build_baseline(Background(), first, second)
+    baseline = build_baseline(IdleProfile(), first, second)
     baseline = replace(baseline, repeats=tuple(map(_history, cleans[1:])))
-    return Standard(baseline, [baseline], {route.name: route for route in routes}, queries=None)
+    return Criteria(baseline, [baseline], {route.name: route for route in routes}, queries=None)
 
 
 def _history(trial: FunctionTrial) -> History:
@@ -87,9 +87,9 @@ def doubts_about(clean: FunctionTrial, again: FunctionTrial) -> Iterator[str]:
         yield "a second clean run made other requests; pass reset= to restore the function's state"
 
 
-def findings_of(trial: FunctionTrial, standard: Standard) -> Iterator[str]:
+def findings_of(trial: FunctionTrial, criteria: Criteria) -> Iterator[str]:
     """The sweep's own judge says what the calls show. Only the function's error is added."""
-    judgement = judge(_history(trial), standard)
+    judgement = judge(_history(trial), criteria)
     ending = f"still raised {trial.error!r}" if trial.error else "returned"
     for finding in (finding for finding in judgement.findings if not finding.warning):
         lost = finding.check == LOST

@@ -1,0 +1,207 @@
+"""From clean runs to the points of a job, and to the baseline that trials are held to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from crashsweep.analysis.baseline.digests import Contents, random_columns, substance
+from crashsweep.analysis.baseline.masks import varying
+from crashsweep.analysis.baseline.traffic import MARK
+from crashsweep.analysis.checks.stored import place_name, tables
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Trace
+from crashsweep.model.history import Event, Fired, History, Lifecycle, Operation
+from crashsweep.model.plan import ENQUEUE, IDLE, WORKER, Point
+from crashsweep.model.thresholds import AFTERMATH, RECENT, RENEWALS
+
+
+def job_operations(events: Sequence[Event]) -> list[Operation]:
+    """The operations up to the job's end. Housekeeping long after it is not part of it."""
+    operations = [e for e in events if isinstance(e, Operation) and e.role != ENQUEUE]
+    times: defaultdict[tuple[str, str, tuple[int, ...]], list[float]] = defaultdict(list)
+    for op in operations:
+        times[op.shape, op.reply, op.jobs].append(op.at)
+    any_marked = any(op.jobs or op.call for op in operations)
+    half = (events[0].at + max(event.at for event in events)) / 2 if events else 0
+    end = None
+    for op in operations:
+        marked = bool(op.jobs or op.call) or not any_marked
+        if end is None:
+            end = op.at if marked else None
+            continue
+        every, recent = times[op.shape, op.reply, op.jobs], op.at <= end + RECENT
+        # A write that comes round for as long as the run lasts is a renewal, or a habit.
+        endless = len(every) >= RENEWALS or (len(every) > 2 and every[-1] > max(half, end + RECENT))
+        counts = op.at == every[0] or not (op.reads or endless)
+        own_write = not op.reads and op.nth_sent is not None and not endless
+        if op.call or (counts and (recent or not op.reads) if marked else own_write and recent):
+            end = op.at
+    return [op for op in operations if end is not None and op.at <= end + AFTERMATH]
+
+
+def claim_of(operations: Iterable[Operation], role: str) -> str | None:
+    """The request by which that role looks for a job, if an idle process sends it too."""
+    claims = (op for op in operations if op.role == role and op.jobs and op.nth_sent is None)
+    return next((op.shape for op in claims), None)
+
+
+def points_of(operations: Iterable[Operation]) -> list[Point]:
+    """Unnamed repeats are told apart by occurrence."""
+    answered: Counter[tuple[str, str]] = Counter()
+    points = []
+    for op in operations:
+        answered[op.shape, op.reply] += 1
+        nth = answered[op.shape, op.reply]
+        points.append(
+            Point(
+                op.name, op.role, op.service, op.text, op.shape, op.reply, nth, op.nth_sent,
+                op.reads, op.pending, op.follows, op.locks,
+            )
+        )  # fmt: skip
+    return points
+
+
+def named(points: Iterable[Point]) -> tuple[Point, ...]:
+    seen: Counter[tuple[str, str]] = Counter()
+    result = []
+    for point in points:
+        seen[point.role, point.name] += 1
+        repeat = seen[point.role, point.name]
+        result.append(replace(point, name=f"{point.name} #{repeat}") if repeat > 1 else point)
+    return tuple(result)
+
+
+def recovery_points(history: History) -> tuple[Point, ...]:
+    """The points that come after the last fault of a trial."""
+    events = history.before_probe().events
+    last = max((i for i, event in enumerate(events) if isinstance(event, Fired)), default=-1)
+    return named(points_of(job_operations(events[last + 1 :])))
+
+
+def _recorded(history: History, idle_profile: IdleProfile) -> list[Point]:
+    operations = [op for op in history.each(Operation) if op.role == ENQUEUE]
+    # Only the first job's enqueuer is swept.
+    starts = [i for i, e in enumerate(history.events) if isinstance(e, Lifecycle)]
+    first = history.events[: starts[1]] if len(starts) > 1 else history.events
+    count = sum(isinstance(event, Operation) for event in first)
+    produced = zip(points_of(operations[:count]), operations, strict=False)
+    writes = [point for point, operation in produced if _may_leave_half(operation, idle_profile)]
+    return writes + points_of(job_operations(history.events))
+
+
+def _may_leave_half(operation: Operation, idle_profile: IdleProfile) -> bool:
+    """A library's preamble cannot: what it rolls back, or what an idle worker sends too."""
+    habit = WORKER + operation.shape.removeprefix(ENQUEUE) in idle_profile.requests
+    rolled_back = operation.text.startswith("ROLLBACK")
+    preamble = rolled_back or (not operation.jobs and (operation.pending or habit))
+    return not (operation.reads or operation.reply == "error" or preamble)
+
+
+def common_points(first: History, second: History, idle_profile: IdleProfile) -> tuple[Point, ...]:
+    """What is in only one of two clean runs is noise."""
+
+    def identity(point: Point) -> tuple[str, str, int]:
+        return point.shape, point.reply, point.nth_answered
+
+    ours, theirs = _recorded(first, idle_profile), _recorded(second, idle_profile)
+    position = {identity(point): index for index, point in enumerate(theirs)}
+    points = []
+    for index, point in enumerate(ours):
+        if (at := position.get(identity(point))) is None:
+            continue
+        twin = theirs[at]
+        adjacent = index > 0 and position.get(identity(ours[index - 1])) == at - 1
+        sent = None if None in (point.nth_sent, twin.nth_sent) else point.nth_sent
+        if sent is not None and twin.nth_sent is not None:
+            sent = min(sent, twin.nth_sent)
+        follows = adjacent and point.follows and twin.follows
+        points.append(replace(point, nth_sent=sent, follows=follows))
+    return named(points)
+
+
+def left_out(baseline: Baseline) -> Iterator[str]:
+    """The names of the clean run's writes and calls that are not points."""
+    points = {(point.shape, point.reply) for point in baseline.points}
+    for op in baseline.clean.each(Operation):
+        if op.role != ENQUEUE and not op.reads and (op.shape, op.reply) not in points:
+            yield op.name
+
+
+def corrected(idle_profile: IdleProfile, first: Recording, second: Recording) -> IdleProfile:
+    """What two clean runs show, where the look of a word misled: ids that are not, and are."""
+    runs = first.history, second.history
+    of_two_jobs = {id_ for job in runs[1].jobs[1:] for id_ in job.ids} | second.echoed
+    constant = set(runs[0].jobs[0].ids) & set(runs[1].jobs[0].ids) & of_two_jobs
+    ours, theirs = ({op.shape for op in run.before_probe().each(Operation)} for run in runs)
+    return replace(
+        idle_profile,
+        tokens=idle_profile.tokens | constant,
+        varying=idle_profile.varying | varying(ours, theirs),
+    )
+
+
+def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recording) -> Baseline:
+    clean, again = first.history.before_probe(), second.history.before_probe()
+    points = common_points(clean, again, idle_profile)
+    operations = job_operations(clean.events)
+    work = [point for point in points if point.role != ENQUEUE]
+    calls = [i for i, point in enumerate(work) if point.service in ("provider", "mail")]
+    closing = [point for point in work[calls[-1] + 1 if calls else 0 :] if point.durable]
+    started = next((e.at for e in clean.each(Lifecycle) if e.role != ENQUEUE), 0)
+    in_both = {(chore.shape, chore.reply) for chore in second.chores}
+    chores = [chore for chore in first.chores if (chore.shape, chore.reply) in in_both]
+    queue = {place_name(run.history, name) for run in (first, second) for name in run.queue}
+    baseline = Baseline(
+        case=clean.case,
+        idle_profile=idle_profile,
+        clean=clean,
+        repeats=(again,),
+        points=(*points, *(replace(p, name=p.name + IDLE) for p in named(chores))),
+        queue=frozenset(queue | {place_name(clean, name) for name in idle_profile.places}),
+        closing=tuple(point.shape for point in closing),
+        last_write=next((p.shape for p in reversed(closing) if p.shape.endswith(MARK)), None),
+        rests=frozenset(rest for run in (first, second) for rest in _rests(run)),
+        latency=operations[0].at - started if operations else 0,
+        duration=operations[-1].at - started if operations else 0,
+        pick_up=_pick_up(second.history),
+        pause=max(first.pause, second.pause),
+        busiest=max(idle_profile.busiest, first.busiest, second.busiest),
+        random=_random(first, second),
+    )
+    runs = ((run.history.before_probe(), _ends(run)) for run in (first, second))
+    ends = (substance(history, end, baseline) for history, each in runs for end in each)
+    return replace(baseline, ends=frozenset(ends))
+
+
+def _random(first: Recording, second: Recording) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for ours, theirs in zip(_ends(first), _ends(second), strict=False):
+        one, other = tables(first.history, ours), tables(second.history, theirs)
+        for name, columns in random_columns(one, other).items():
+            found.setdefault(name, set()).update(columns)
+    return found
+
+
+def _pick_up(history: History) -> float:
+    later = history.events[len(history.before_probe().events) :]
+    probe = len(history.jobs) - 1
+    work = (e for e in later if isinstance(e, Operation) and e.role != ENQUEUE)
+    return next((op.at - later[0].at for op in work if probe in op.jobs or op.call), 0)
+
+
+def _once_over(recording: Recording) -> range:
+    """The numbers of events that the run has had at any time after its first job's end."""
+    events = recording.history.before_probe().events
+    operations = job_operations(events)
+    end = max(i for i, e in enumerate(events) if e is operations[-1]) if operations else 0
+    return range(end + 1, len(events) + 1)
+
+
+def _rests(recording: Recording) -> list[tuple[Trace, ...]]:
+    over = _once_over(recording)
+    return [traces for count, traces in recording.traces if count in over]
+
+
+def _ends(recording: Recording) -> list[Contents]:
+    over = _once_over(recording)
+    seen = [contents for count, contents in recording.contents if count in over]
+    return [recording.history.contents("final"), *seen]

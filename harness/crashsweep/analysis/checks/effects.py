@@ -1,0 +1,134 @@
+"""`duplicate-effect`, `wrong-effect` and `unexpected-effect`, with the fix that fits each."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from crashsweep.analysis.baseline.items import PATH, Difference
+from crashsweep.analysis.baseline.likeness import ABSENT
+from crashsweep.analysis.baseline.outcome import Criteria, Outcome
+from crashsweep.analysis.baseline.values import counts_attempts, names_a_trace, timeless
+from crashsweep.analysis.checks.endings import Review
+from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Call
+from crashsweep.model.result import Finding
+from crashsweep.model.target import Route, Source
+
+DUPLICATE, WRONG, UNEXPECTED = "duplicate-effect", "wrong-effect", "unexpected-effect"
+_SHOWN = 80
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def duplicates(review: Review) -> Iterator[Finding]:
+    seen, criteria = review.seen, review.criteria
+    for name, count in seen.counts.items():
+        route, effects = criteria.route(name), seen.sent(name).calls
+        if route.delivery == "at-least-once":
+            continue
+        originals = [call for call in seen.effects if criteria.undone_by(call.route) == name]
+        twice = [undos for c in originals if (undos := review.pairs.undone.get(c.number, []))[1:]]
+        pattern, tally = review.patterns.get(name), review.tallies.get(name)
+        usual = review.clean.counts[name] or max(case.counts[name] for case in review.every_case)
+        allowed = max(usual, 1, len(originals))
+        if pattern and tally and tally.repeated and (pattern.telling or pattern.unique):
+            calls = tally.repeated[0]
+            message = f"{name} took effect {times(len(calls))} for one item of a batch"
+            yield Finding(DUPLICATE, message, _fix(route, calls, "the job's id and the item"))
+        elif (tally.repeated or tally.surplus if tally else True) and (
+            count > allowed or (pattern and pattern.batch is not None)
+        ):
+            against = f", not {times(allowed)}" if allowed > 1 else ""
+            message = f"{name} took effect {times(count)}{against}"
+            if count <= allowed:
+                message = f"{name} carried more items than in a clean run"
+            yield Finding(DUPLICATE, message, _fix(route, effects, "the job's id"))
+        elif twice:
+            message = f"{name} undid one effect {times(len(twice[0]))}"
+            yield Finding(DUPLICATE, message, _fix(route, twice[0], "the effect that it undoes"))
+
+
+def wrong_effects(review: Review) -> Iterator[Finding]:
+    for name, tally in review.tallies.items():
+        if tally.wrong and not review.as_another_case(name):
+            yield _wrong(name, tally.wrong[0], usual=review.on_the_usual_path)
+
+
+def _wrong(route: str, difference: Difference, *, usual: bool) -> Finding:
+    name, value, wanted = difference.name, _show(difference.value), _show(difference.wanted)
+    said = f"no {name}" if difference.value == ABSENT else f"{name} = {value}"
+    message = f"{route} took effect with {said}, where a clean run sends {wanted}"
+    fix = "store what is to be sent with the write that decides it, and send that on each attempt"
+    if not usual:
+        fix = "if this is what a job that fails so should send, add a [case] that sends it"
+    if name != PATH:
+        field = json.dumps(name.replace(".*", ""), ensure_ascii=False)
+        fix += f". If the field may differ, give the route varies = [{field}]"
+    return Finding(WRONG, message, fix)
+
+
+def _show(value: str) -> str:
+    if value == ABSENT:
+        return "none"
+    return value if len(value) <= _SHOWN else f"{value[:_SHOWN]}…"
+
+
+def unexpected_effects(review: Review) -> Iterator[Finding]:
+    criteria = review.criteria
+    for name in review.seen.counts:
+        if name not in criteria.used and name not in criteria.undoing:
+            fix = (
+                "if it stands in for another route, say so with same_as. If it belongs to a way "
+                "of failing, add a [case] that takes that way. If harmless, set effect = false"
+            )
+            yield Finding(UNEXPECTED, f"{name} took effect, and no clean run calls it", fix)
+
+
+def repeats_in_clean(outcome: Outcome, again: Outcome, criteria: Criteria) -> Iterator[list[Call]]:
+    """The effects of a run with no fault that say the same. `again` is another such run."""
+    for name in outcome.counts:
+        route, calls = criteria.route(name), outcome.sent(name).calls
+        if route.delivery == "at-least-once" or route.idempotency == "natural":
+            continue
+        elsewhere = {value for call in again.sent(name).calls for value in call.fields.values()}
+        alike: defaultdict[str, list[Call]] = defaultdict(list)
+        for call in calls:
+            # A time that the other run has too is data. Any other may be the clock's.
+            said = sorted(
+                (field, value if value in elsewhere else timeless(value))
+                for field, value in call.fields.items()
+                if not (route.may_vary(field) or counts_attempts(field) or names_a_trace(field))
+            )
+            alike[repr((call.path, said))].append(call)
+        yield from (calls for calls in alike.values() if calls[1:])
+
+
+def _fix(route: Route, effects: Sequence[Call], source: str) -> str:
+    if len(routes := dict.fromkeys(call.route for call in effects)) > 1:
+        return (
+            f"{' and '.join(routes)} both acted: while the outcome at one is unknown, try that one "
+            "again with the same key, and fail over only once it has refused"
+        )
+    if route.idempotency == "natural":
+        return "the attempts sent different requests; make each attempt send the same one"
+    if not isinstance(route.idempotency, Source):
+        check = f"ask {route.lookup} first" if route.lookup else "escalate it, or give it up"
+        return (
+            "the provider takes no key: record the attempt before the call, and when its outcome "
+            f'is unknown, {check}. If a repeat does no harm, set delivery = "at-least-once"'
+        )
+    name, keys = route.idempotency.name, [call.key for call in effects]
+    if expired := next((call for call in effects if call.key_expired), None):
+        waited = spell(expired.at - effects[0].at)
+        return (
+            f"the key had expired when the job came back after {waited}; recover sooner, or look "
+            "the effect up before repeating it"
+        )
+    if not any(keys):
+        article = "an" if name[:1].upper() in "AEIOU" else "a"
+        return f"send {article} {name} derived from {source}"
+    if not all(keys):
+        return f"only some attempts sent their {name}; send it on each"
+    return f"the {name} changed between attempts; derive it from {source}"

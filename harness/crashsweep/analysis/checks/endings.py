@@ -1,0 +1,244 @@
+"""How a job ended: in one of the right endings, or with `lost-effect` or `inconsistent-state`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from crashsweep.analysis.baseline.items import Pattern, Tally
+from crashsweep.analysis.baseline.likeness import Translation
+from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, Outcome
+from crashsweep.analysis.baseline.status import traceable
+from crashsweep.analysis.checks.undoing import Pairs, pair
+from crashsweep.model.durations import spell
+from crashsweep.model.history import Fired, History
+from crashsweep.model.names import EVERY_ATTEMPT
+from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.result import Ending, Finding
+
+LOST, INCONSISTENT = "lost-effect", "inconsistent-state"
+
+
+@dataclass(frozen=True)
+class Review:
+    """One job of a trial, beside the same job of the clean run."""
+
+    history: History
+    criteria: Criteria
+    index: int
+    seen: Outcome
+    translation: Translation
+
+    @property
+    def clean(self) -> Outcome:
+        return self.criteria.clean[self.index]
+
+    @property
+    def must_escalate(self) -> bool:
+        """Calls that name no job are excused by any job's escalation, but owe none themselves."""
+        return self.clean.escalated and self.clean.job is not NOBODY
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return pair(self.seen, self.criteria)
+
+    @cached_property
+    def every_case(self) -> list[Outcome]:
+        return [case.clean[self.index] for case in self.criteria.of_cases]
+
+    @property
+    def patterns(self) -> Mapping[str, Pattern]:
+        return self.criteria.patterns[self.index]
+
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        """For each route on which the clean run has an effect."""
+        return {
+            name: pattern.tally(self.seen.sent(name), self.translation)
+            for name, pattern in self.patterns.items()
+        }
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """The routes on which the clean run did something that this job did not."""
+        short = [name for name, tally in self.tallies.items() if tally.missing]
+        return [name for name in short if self.criteria.route(name).delivery != "at-most-once"]
+
+    @property
+    def on_the_usual_path(self) -> bool:
+        """Nothing was refused, undone or escalated that is not so in the clean run."""
+        seen, clean = self.seen, self.clean
+        undone_besides = self.criteria.undoing.intersection(seen.counts) - set(clean.counts)
+        same = (seen.refused, seen.escalated) == (clean.refused, clean.escalated)
+        return same and seen.state == clean.state and not undone_besides
+
+    def as_another_case(self, route: str) -> bool:
+        """A job that takes another case's path may send what that case sends."""
+        return not self.on_the_usual_path and any(
+            not pattern.tally(self.seen.sent(route), translation).wrong
+            for case in self.criteria.of_cases[1:]
+            if (pattern := case.patterns[self.index].get(route))
+            for translation in [Translation(case.baseline.clean, self.history)]
+        )
+
+    def ending(self) -> Ending | Finding:
+        seen, clean = self.seen, self.clean
+        if seen.escalated:
+            return "escalated"
+        if self._enqueue_was_hit() and not seen.calls and seen.state != (clean.state or None):
+            return self._never_ran()
+        if self._like_clean() and not self.missing and clean.refused <= seen.refused:
+            return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
+        if not self.pairs.standing and any(map(self._undone_like, self._undone_cases())):
+            return "undone"
+        no_stores = self.criteria.queries is None
+        if no_stores and self.pairs.undone and not self.pairs.standing and self.missing:
+            return "undone"
+        if seen.refused - clean.refused:
+            return self._after_refusal()
+        if self._gave_up():
+            return "gave-up"
+        return self._wrong_ending()
+
+    def misplaced_compensations(self) -> Iterator[Finding]:
+        """These are wrong however the job ends, unless a clean run does the same."""
+        usual = {call.route for call in pair(self.clean, self.criteria).orphans}
+        undoing = {self.criteria.undone_by(call.route) for call in self.seen.effects}
+        for undo in (call for call in self.pairs.orphans if call.route not in usual):
+            if self.seen.route_of(undo) in undoing:
+                message = f"{undo.route} came before the effect that it undoes"
+            else:
+                message = f"{undo.route} took effect with nothing to undo"
+            yield Finding(INCONSISTENT, message, "compensate only a step that is known to be done")
+        orders = [self._undo_order(case) for case in self.every_case]
+        right = {two for order in orders for two in combinations(order, 2)}
+        for first, second in combinations(self._undo_order(self.seen), 2):
+            if (second, first) in right and (first, second) not in right:
+                message = f"{first} came before {second}; a clean run undoes in the other order"
+                yield Finding(INCONSISTENT, message, "resume compensation where it stopped")
+
+    def _like_clean(self) -> bool:
+        clean = self.clean
+        undone_besides = self.criteria.undoing.intersection(self.seen.counts) - set(clean.counts)
+        return self.seen.state == clean.state and not self.must_escalate and not undone_besides
+
+    def _undo_order(self, outcome: Outcome) -> list[str]:
+        return [route for route in outcome.counts if route in self.criteria.undoing]
+
+    def _undone_cases(self) -> Iterator[Outcome]:
+        for case in self.every_case:
+            pairs = pair(case, self.criteria)
+            if case.state and not case.escalated and not pairs.standing and pairs.undone:
+                yield case
+
+    def _undone_like(self, case: Outcome) -> bool:
+        """Shipped and refunded is not undone, whatever the state says."""
+        lasting = {
+            name
+            for name in self.seen.counts
+            if name not in self.criteria.undoing and not self.criteria.undone_by(name)
+        }
+        return self.seen.state == case.state and lasting <= set(case.counts)
+
+    def _after_refusal(self) -> Ending | Finding:
+        refused = min(self.seen.refused - self.clean.refused)
+        if self.pairs.standing:
+            return self._not_undone(f"{refused} was refused")
+        before = self._at(self.criteria.baseline.clean, "enqueued")
+        succeeded = not self.clean.refused and self.seen.state == self.clean.state != before.state
+        if refused in self.missing and succeeded:
+            message = f"{refused} was refused, yet the state is that of a job that succeeded"
+            return Finding(INCONSISTENT, message, "check the provider's status before recording it")
+        return "refused"
+
+    def _not_undone(self, why: str) -> Finding:
+        route = self.pairs.standing[0].route
+        message = f"{why}, but {route} was not undone by {self.criteria.undone_by(route)}"
+        fix = "record that compensation has begun, and resume it until it is done or escalated"
+        return Finding(INCONSISTENT, message, fix)
+
+    def _gave_up(self) -> bool:
+        """A job that cannot succeed may stop, if it is kept where someone can find it."""
+        hopeless = any(fired.fault in EVERY_ATTEMPT for fired in self.history.each(Fired))
+        kept = self.seen.places or self.seen.job is NOBODY
+        return hopeless and bool(kept) and not self.criteria.can_escalate
+
+    def _wrong_ending(self) -> Finding:
+        seen, clean = self.seen, self.clean
+        owed = [route for route in self.missing if route not in self.criteria.undoing]
+        cancelled = any(seen.state == case.state for case in self._undone_cases())
+        if self.pairs.standing and (self.pairs.undone or cancelled or (self.missing and not owed)):
+            why = f"{min(seen.refused)} was refused" if seen.refused else "the job was given up"
+            return self._not_undone(why)
+        if self.pairs.undone and not seen.state and self.criteria.queries is not None:
+            message = "the job was undone, and without [state] nothing shows that this is right"
+            return Finding(INCONSISTENT, message, "add [state], and a [case] that compensates")
+        if owed and not self.pairs.undone:
+            return self._lost(f"{owed[0]} {self._shortfall(owed[0])}")
+        if unreached := clean.refused - seen.refused if not self.pairs.undone else None:
+            return self._lost(f"{min(unreached)} was never called")
+        for name, wanted in clean.state.items():
+            if (found := seen.state.get(name)) != wanted:
+                message = f"state.{name} is {found}, but a clean run leaves {wanted}"
+                return Finding(INCONSISTENT, message, self._state_fix())
+        if self.must_escalate:
+            message = "a clean run escalates this job, and this run did not"
+            return Finding(INCONSISTENT, message, "escalate in the write that ends the job")
+        if self.criteria.queries is None:
+            message = "the job completed, yet one of its effects was undone"
+            return Finding(INCONSISTENT, message, "treat a lost reply as unknown, not as a failure")
+        message = "the job was undone, yet its state is that of a job that was not"
+        return Finding(INCONSISTENT, message, "fence out a worker that has lost its claim")
+
+    def _shortfall(self, route: str) -> str:
+        return "missed part of its batch" if self.seen.counts[route] else "never took effect"
+
+    def _state_fix(self) -> str:
+        if self.pairs.undone and not self.clean.refused:
+            return "if undoing the job is right here, add a [case] whose clean run ends so"
+        if self.seen.effects:
+            return (
+                "the provider acted and the store does not say so: treat a lost reply as unknown, "
+                "not as a failure, and run the job again with the same key"
+            )
+        return "commit the job's writes together with the record that it is done"
+
+    def _lost(self, what: str) -> Finding:
+        left = {place.partition(" ")[0] for place in self.seen.places}
+        before = self._at(self.criteria.baseline.clean, "enqueued")
+        emptied = {place.partition(" ")[0] for place in before.places} - left
+        if emptied and traceable(self.criteria.baseline):
+            store = f" ({min(emptied)})" if left else ""
+            fix = "keep the job in the store until its effects are done, and acknowledge it last"
+            return Finding(LOST, f"{what}: the job is gone from the store{store}", fix)
+        waited = f"after {spell(self.history.horizon)} and {self.history.polls:,} polls"
+        if not left:
+            message = what if self.criteria.queries is None else f"{what} {waited}"
+            return Finding(LOST, message, "make a job that did not finish run again")
+        places = ", ".join(self.seen.places[:3])
+        fix = f"nothing runs a job that is left in {places}: retry failures, and expire claims"
+        return Finding(LOST, f"{what}: the job is still there {waited}", fix)
+
+    def _enqueue_was_hit(self) -> bool:
+        return self.index == 0 and any(
+            fired.process == ENQUEUE and fired.fault != "duplicate"
+            for fired in self.history.each(Fired)
+        )
+
+    def _never_ran(self) -> Ending | Finding:
+        """A faulted `enqueue` must leave all or nothing."""
+        empty = self._at(self.history, "empty")
+        changed = [name for name, rows in empty.state.items() if self.seen.state.get(name) != rows]
+        if left := [*self.seen.places, *(f"state.{name}" for name in changed)]:
+            fix = (
+                f"it is left in {', '.join(left[:3])}: write the job in the same transaction as "
+                "the data, or through an outbox"
+            )
+            return Finding(LOST, "the job was saved but never queued", fix)
+        if self.seen.job.status == 0:
+            message = "enqueue exited with status 0, but left no job"
+            return Finding(LOST, message, "let the caller see that enqueueing failed")
+        return "not-enqueued"
+
+    def _at(self, history: History, moment: str) -> Outcome:
+        return self.criteria.outcomes(history, moment)[self.index]

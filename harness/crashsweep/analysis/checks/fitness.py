@@ -1,0 +1,177 @@
+"""Whether the clean run is fit to be a baseline, and what a pass against it rests on."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from crashsweep.analysis.baseline.jobs import call_shape
+from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
+from crashsweep.analysis.baseline.points import left_out
+from crashsweep.analysis.baseline.status import traceable
+from crashsweep.analysis.checks.effects import DUPLICATE, repeats_in_clean, times
+from crashsweep.analysis.checks.judge import violations
+from crashsweep.analysis.checks.liveness import probe_ran
+from crashsweep.analysis.checks.stored import compared
+from crashsweep.model.baseline import Recording
+from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Call
+from crashsweep.model.history import History
+from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.target import Expect, Rows, Target, fill
+
+MAX_POINTS = 2000
+Flaw = tuple[Literal["fail", "inconclusive"], str]
+
+_LISTED = 8
+
+
+def flaws(
+    target: Target, expect: Expect, criteria: Criteria, first: Recording, second: Recording
+) -> Iterator[Flaw]:
+    """The first one is the cause: later ones may only follow from it."""
+    baseline = criteria.baseline
+    if not any(point.role != ENQUEUE and not point.idle for point in baseline.points):
+        yield "inconclusive", (
+            f"the worker did nothing with the job in {spell(baseline.clean.horizon)}. Check that "
+            "`enqueue` and `worker` use the same queue"
+        )  # fmt: skip
+    yield from _repeats(expect, criteria)
+    yield from _unmet(expect, criteria)
+    for finding in violations(baseline.clean):
+        yield "fail", f"with no fault at all, {finding.message}"
+    for service in target.services:
+        if service.name not in first.services | baseline.idle_profile.services:
+            yield "inconclusive", (
+                f"nothing was sent to {service.name}. Take it out of `services`, or give the "
+                "worker its address through [env]"
+            )  # fmt: skip
+    before = criteria.outcomes(baseline.clean, "enqueued")
+    if not any(
+        clean.effects or clean.refused or clean.escalated or clean.state != start.state
+        for clean, start in zip(criteria.clean, before, strict=True)
+    ):
+        yield "inconclusive", (
+            "the job has nothing to observe: it made no effect at PROVIDER_URL and changed no "
+            "[state]. If it should have, the worker's log may show why"
+        )  # fmt: skip
+    yield from _differences(criteria, second.history)
+    yield from _second_job(criteria, second.history)
+    if len(baseline.points) > MAX_POINTS:
+        count = len(baseline.points)
+        yield "inconclusive", f"the job has {count:,} points; the limit is {MAX_POINTS:,}"
+
+
+def _repeats(expect: Expect, criteria: Criteria) -> Iterator[Flaw]:
+    runs = criteria.clean, criteria.outcomes(criteria.baseline.repeats[0])
+    for outcomes, others in (runs, runs[::-1]):
+        for outcome, other in zip(outcomes, others, strict=True):
+            # Calls that name no job may come once from each.
+            allowed = len(outcomes) - 1 if outcome.job is NOBODY else 1
+            for calls in repeats_in_clean(outcome, other, criteria):
+                route, count = calls[0].route, len(calls)
+                if count > allowed and expect.effects.get(route, 0) < 2:
+                    yield "fail", (
+                        f"{DUPLICATE}: with no fault at all, {route} took effect {times(count)} "
+                        f"with the same request, at {spell(calls[0].at)} and {spell(calls[1].at)}. "
+                        "Renew the job's claim while it runs, and send a key. If the repeat is "
+                        f'meant, put effects = {{ "{route}" = {outcome.counts[route]} }} under '
+                        "[expect]"
+                    )  # fmt: skip
+
+
+def _unmet(expect: Expect, criteria: Criteria) -> Iterator[Flaw]:
+    *jobs, unowned = criteria.clean
+    for route, wanted in expect.effects.items():
+        for clean in jobs:
+            own, shared = (Counter(call.route for call in o.effects) for o in (clean, unowned))
+            together = clean.counts[route] + unowned.counts[route] / len(jobs)
+            made = own[route] + shared[route] / len(jobs)
+            if made != wanted and (together != wanted or criteria.route(route).same_as):
+                yield "fail", f"the clean run has {made:g} x {route}, but `expect` says {wanted}"
+    for name, rows in expect.state.items():
+        for clean in jobs:
+            said = spell_rows(_filled(rows, clean.job.names), clean.job, clean.calls)
+            if (found := clean.state[name]) != said:
+                yield "fail", f"the clean run leaves state.{name} {found}, but `expect` says {said}"
+
+
+def _filled(rows: Rows, names: Mapping[str, str]) -> Rows:
+    return [[fill(v, names) if isinstance(v, str) else v for v in row] for row in rows]
+
+
+def _differences(criteria: Criteria, again: History) -> Iterator[Flaw]:
+    start = "the clean run does not repeat:"
+    repeat = criteria.outcomes(again)
+    for one, other in zip(criteria.clean, repeat, strict=True):
+        for route in one.counts | other.counts:
+            if (first := one.counts[route]) != (second := other.counts[route]):
+                yield "inconclusive", f"{start} {first} x {route} in one run, {second} in the next"
+        for name, rows in one.state.items():
+            if rows != other.state[name]:
+                yield "inconclusive", (
+                    f"{start} state.{name} is {rows} in one run and {other.state[name]} in the "
+                    "next. Leave times and random values out of the query"
+                )  # fmt: skip
+        if one.escalated != other.escalated:
+            yield "inconclusive", f"{start} the job is escalated in one run and not in the next"
+
+
+def _second_job(criteria: Criteria, again: History) -> Iterator[Flaw]:
+    baseline = criteria.baseline
+    earlier = len(list(again.before_probe().each(Call)))
+    later = list(again.each(Call))[earlier:]
+    calls = [call for call in later if call_shape(call) not in baseline.idle_profile.calls]
+    used = {call.key for call in again.effects() if call.key}
+    for route in criteria.clean[0].counts | criteria.clean[-1].counts:
+        attempts = [call for call in calls if criteria.clean[0].route_of(call) == route]
+        if any(call.outcome == "effect" for call in attempts):
+            continue
+        if reused := next((call for call in attempts if call.key in used), None):
+            yield "fail", (
+                f"a second job made no {route} of its own: it sent the first job's key, "
+                f"{reused.key!r}. Derive the key from the job's id, and pass {{job}} to `enqueue`"
+            )  # fmt: skip
+        elif not any(call.outcome == "replayed" for call in attempts):
+            yield "inconclusive", (
+                f"a second job made no {route} of its own. Pass {{job}} to `enqueue`, so that "
+                "each job is a new one, and let `setup` leave enough for two"
+            )  # fmt: skip
+    if not probe_ran(again, baseline):
+        yield "inconclusive", "a second job, enqueued after the first had ended, did not run"
+
+
+def notes(target: Target, criteria: Criteria) -> Iterator[str]:
+    clean = criteria.baseline.clean
+    if places := compared(criteria):
+        yield f"compared with the clean run, for a warning: {_listed(places)}"
+    if not target.state:
+        yield "state not checked" + (", beyond that" if places else "")
+    for route, call in {call.route: call for call in clean.effects() if call.assumed}.items():
+        if criteria.route(route).idempotency == "natural":
+            yield f"{route} is not declared, so it is assumed to be naturally idempotent"
+        elif call.key:
+            yield f"{route} is not declared, so it is assumed to honour Idempotency-Key"
+    if criteria.clean[-1].effects:
+        yield "some effects do not say which job made them, so those are counted together"
+    if not traceable(criteria.baseline):
+        yield "the job's id is not visible in the stores, so a lost job looks like a waiting one"
+    if names := list(dict.fromkeys(left_out(criteria.baseline))):
+        yield f"no fault lands on what came in one clean run only, or long after: {_listed(names)}"
+
+
+def uncalled(target: Target, criteria: Criteria) -> Iterator[str]:
+    """Notes on the declared routes that no case has called, and that stand in for no other."""
+    runs = [run for case in criteria.cases for run in (case.clean, *case.repeats)]
+    called = {call.route for run in runs for call in run.each(Call)}
+    spare = {name for route in criteria.routes.values() for name in (route.undone_by, route.lookup)}
+    for route in list(criteria.routes.values())[: len(target.routes)]:
+        if route.name not in called | spare and not route.same_as:
+            yield (
+                f"{route.name} is declared, but no clean run called it, so no fault was tried "
+                "there. If the job should call it, the worker's log may say why it did not"
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if names[_LISTED:] else ""
+    return ", ".join(names[:_LISTED]) + more

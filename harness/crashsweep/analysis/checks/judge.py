@@ -1,0 +1,140 @@
+"""From a trial's history to its findings: every check, as a pure function."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from crashsweep.analysis.baseline.likeness import Translation
+from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
+from crashsweep.analysis.checks import effects, liveness, retries
+from crashsweep.analysis.checks.endings import INCONSISTENT, Review
+from crashsweep.analysis.checks.stored import state_differs
+from crashsweep.model.durations import spell
+from crashsweep.model.history import Fired, History
+from crashsweep.model.result import Ending, Finding
+
+# A user's check returns or yields a message for each thing that is wrong, or asserts.
+Check = Callable[[History], str | Iterable[str] | None]
+
+NEVER_FIRED = "the fault never fired: this run did not reach its point"
+_OF_THE_WORKER = (
+    liveness.stalled_worker,
+    liveness.slow_shutdown,
+    liveness.stranded_claim,
+    liveness.worker_exit,
+    retries.retry_storm,
+    retries.retried_permanent,
+)
+_OF_A_JOB = (
+    effects.duplicates,
+    effects.wrong_effects,
+    effects.unexpected_effects,
+    Review.misplaced_compensations,
+)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    findings: tuple[Finding, ...] = ()
+    endings: tuple[Ending, ...] = ()
+    # Why the lack of a finding would not be a pass.
+    doubt: str | None = None
+    # What a pass would rest on.
+    notes: tuple[str, ...] = ()
+
+
+def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) -> Judgement:
+    if history.unfired:
+        return Judgement(doubt=NEVER_FIRED)
+    doubt = next(_doubts(history), None)
+    if history.observed("final") is None:
+        return Judgement(tuple(liveness.stalled_worker(history, criteria)), doubt=doubt)
+
+    certain = [finding for check in _OF_THE_WORKER for finding in check(history, criteria)]
+    # These say that something has not happened yet, which a longer wait could change.
+    unbounded = list(retries.unbounded_retry(history, criteria))
+    so_far = [*unbounded, *violations(history)]
+    endings: list[Ending] = []
+    in_store, usual = False, not any(f.fault == "duplicate" for f in history.each(Fired))
+    for review in (reviews := _reviews(history, criteria)):
+        seen = review.seen
+        wrong = [finding for check in _OF_A_JOB for finding in check(review)]
+        certain += wrong
+        if not isinstance(ending := review.ending(), Finding):
+            endings += [] if wrong or seen.job is NOBODY else [ending]
+        elif not unbounded and not (seen.job is NOBODY and "not-enqueued" in endings):
+            so_far.append(ending)
+            in_store |= bool(seen.places)
+        finished = ending in ("complete", "undone", "refused")
+        as_far = seen.counts.keys() == review.clean.counts.keys()
+        usual &= finished and as_far and review.on_the_usual_path
+    so_far += state_differs(history.before_probe(), criteria) if usual and not unbounded else ()
+    certain += [finding for check in checks for finding in _own(check, history)]
+    notes = tuple(dict.fromkeys(note for review in reviews for note in _repeated_reads(review)))
+
+    waiting = history.unsettled or in_store or bool(unbounded)
+    if waiting and not criteria.horizon_trusted and not retries.exhausted(history):
+        doubt = (
+            f"the job was still in the store after {spell(history.horizon)} on the real clock. "
+            "Set `horizon` to longer than your recovery takes, and shorten its timers to match"
+        )
+    elif not history.given_up:
+        return Judgement(_once([*certain, *so_far]), tuple(endings), doubt, notes)
+    return Judgement(_once(certain), (), doubt, notes)
+
+
+def _reviews(history: History, criteria: Criteria) -> list[Review]:
+    translation = Translation(criteria.baseline.clean, history.before_probe())
+    return [
+        Review(history, criteria, index, seen, translation)
+        for index, seen in enumerate(criteria.outcomes(history))
+    ]
+
+
+def _doubts(history: History) -> Iterator[str]:
+    for process, seconds in history.given_up.items():
+        yield (
+            f"{process} computed for {spell(seconds)} without a word or a sleep, and time then "
+            "passed without it. If it was at work, raise `computing` under [limit]"
+        )
+    yield from history.doubts
+
+
+def _repeated_reads(review: Review) -> Iterator[str]:
+    seen, clean = (
+        Counter(call.route for call in outcome.calls if call.assumed and call.outcome == "read")
+        for outcome in (review.seen, review.clean)
+    )
+    for route, count in seen.items():
+        if count > max(clean[route], 1):
+            yield (
+                f"{route} was repeated, on the assumption that it is harmless. If it acts, "
+                "declare its route with effect = true; if not, with effect = false"
+            )
+
+
+def violations(history: History) -> Iterator[Finding]:
+    final = history.observed("final")
+    for name, rows in final.violations.items() if final else ():
+        shown = spell_rows(rows, history.jobs[0], ()) if history.jobs else json.dumps(rows)
+        fix = "make the writes that it relates in one transaction, and make a repeat a no-op"
+        yield Finding(INCONSISTENT, f"invariant.{name} has rows: {shown}", fix)
+
+
+def _own(check: Check, history: History) -> list[Finding]:
+    name = getattr(check, "__name__", "check").strip("<>_").replace("_", "-")
+    try:
+        said = check(history)
+        if said is not None and not isinstance(said, Iterable):
+            raise TypeError(f"the check {name} returned {said!r}; return messages, or None")
+        messages = [said] if isinstance(said, str) else list(said or ())
+    except AssertionError as error:
+        messages = [str(error).partition("\n")[0] or "an assertion failed"]
+    return [Finding(name, str(message)) for message in messages]
+
+
+def _once(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Failures first. Several jobs may show the same thing."""
+    unique = {(finding.check, finding.message): finding for finding in findings}
+    return tuple(sorted(unique.values(), key=lambda finding: finding.warning))

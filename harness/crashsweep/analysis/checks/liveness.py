@@ -1,0 +1,129 @@
+"""Checks on the worker itself: that it goes on, stops when told, and hands its job back."""
+
+from collections.abc import Iterator
+
+from crashsweep.analysis.baseline.jobs import attribute
+from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.model.baseline import Baseline
+from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Call
+from crashsweep.model.history import Action, Event, Fired, History, Idle, Lifecycle, Operation
+from crashsweep.model.plan import ENQUEUE, IDLE
+from crashsweep.model.result import Finding
+from crashsweep.model.thresholds import HAND_BACK, PICK_UPS, PROBE_LIMIT
+
+
+def _marked(history: History, kind: str) -> list[Action]:
+    return [action for action in history.each(Action) if action.kind == kind]
+
+
+def _since(history: History, event: Event) -> tuple[Event, ...]:
+    return history.events[next(i for i, e in enumerate(history.events) if e is event) :]
+
+
+def replaced(history: History) -> bool:
+    """Every process that a fault hit has ended."""
+    ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
+    return {fired.process for fired in history.each(Fired)} <= ended
+
+
+def died_idle(history: History) -> bool:
+    """A worker was killed at a chore, and may have left a lock that stops the next one."""
+    return any(f.fault == "kill" and f.point.endswith(IDLE) for f in history.each(Fired))
+
+
+def probe_limit(history: History, baseline: Baseline) -> float:
+    """How long a new job may wait. A worker that looks for jobs seldom gets longer."""
+    least = min(PROBE_LIMIT, history.horizon) if history.clock == "real" else PROBE_LIMIT
+    return max(least, PICK_UPS * baseline.pick_up)
+
+
+def probe_ran(history: History, baseline: Baseline) -> bool:
+    """The job enqueued last reached the provider or, if this job never calls it, its last write."""
+    after = _since(history, _marked(history, "probe")[0])
+    if any(attribute(baseline.clean, baseline.idle_profile)):
+        *_, own, unowned = attribute(history, baseline.idle_profile)
+        later = {event.number for event in after if isinstance(event, Call)}
+        return bool(own) or any(call.number in later for call in unowned)
+    operations = [e for e in after if isinstance(e, Operation) and e.role != ENQUEUE]
+    if baseline.last_write is None:
+        return any(operation.shape in baseline.closing for operation in operations)
+    probe = len(history.jobs) - 1
+    return any(op.shape == baseline.last_write and probe in op.jobs for op in operations)
+
+
+def may_have_stalled(history: History, baseline: Baseline) -> bool:
+    """A probe at the horizon says nothing of the minutes after the fault. Do they look healthy?"""
+    if not _marked(history, "probe"):
+        return True
+    history = history.before_probe()
+    ended = _marked(history, "ended")[-1]
+    after, limit = _since(history, ended), ended.at + probe_limit(history, baseline)
+    heard = any(isinstance(event, Operation | Idle) and event.at <= limit for event in after)
+    *owned, unowned = attribute(history, baseline.idle_profile)
+    late = any(c.at > limit + baseline.duration for calls in (*owned, unowned) for c in calls)
+    return late or not heard
+
+
+def stalled_worker(history: History, criteria: Criteria) -> Iterator[Finding]:
+    probed = _marked(history, "probe") and (died_idle(history) or not replaced(history))
+    if probed and not probe_ran(history, criteria.baseline):
+        limit = spell(probe_limit(history, criteria.baseline))
+        busy = "".join(f", and computed for {spell(s)} on end" for s in history.given_up.values())
+        yield Finding(
+            "stalled-worker",
+            f"the worker is alive, but did not run a new job within {limit}{busy}",
+            "put a deadline on every call and reconnect after an error, or exit so that the "
+            "worker is replaced",
+        )
+
+
+def slow_shutdown(history: History, criteria: Criteria) -> Iterator[Finding]:
+    for action in _marked(history, "overdue"):
+        fix = "on SIGTERM take no new job, finish or hand back the current one, and exit"
+        yield Finding("slow-shutdown", f"the worker was {action.text}", fix)
+
+
+def own_exits(history: History, baseline: Baseline) -> Iterator[Lifecycle]:
+    """Those that no signal asked for, of a role that stays when it has no job."""
+    told = {action.process for action in _marked(history, "sigterm")}
+    for event in history.each(Lifecycle):
+        expected = event.process in told or event.role in (ENQUEUE, *baseline.idle_profile.exiting)
+        if event.change == "exited" and not expected:
+            yield event
+
+
+def worker_exit(history: History, criteria: Criteria) -> Iterator[Finding]:
+    for event in own_exits(history, criteria.baseline):
+        if not event.after_jump:
+            message = f"{event.role} exited by itself, with status {event.status}"
+            fix = "catch the error and reconnect, or make sure that something restarts it"
+            yield Finding("worker-exit", message, fix, warning=True)
+            return
+
+
+def stranded_claim(history: History, criteria: Criteria) -> Iterator[Finding]:
+    history, baseline = history.before_probe(), criteria.baseline
+    faults = {fired.fault for fired in history.each(Fired)}
+    told = {action.process for action in _marked(history, "sigterm")}
+    exits = [e for e in history.each(Lifecycle) if e.process in told and e.change != "started"]
+    # After a kill, or any other fault, waiting for a timer is the only way back.
+    if faults - {"sigterm", "sigterm-group"} or not exits:
+        return
+    if any(event.change == "killed" for event in exits):
+        return
+    after = _since(history, exits[-1])
+    shapes = {point.shape for point in baseline.points}
+    resumed: dict[int, float] = {}
+    for event in after:
+        if isinstance(event, Operation) and event.shape in shapes and not event.reads:
+            for job in event.jobs:
+                resumed.setdefault(job, event.at)
+    for job, calls in enumerate(attribute(history, baseline.idle_profile)):
+        if later := [call.at for call in calls if call.at > exits[-1].at]:
+            resumed[job] = later[0]
+    waited = max(resumed.values(), default=0) - exits[-1].at
+    if waited > baseline.duration + baseline.pick_up + HAND_BACK:
+        message = f"after a graceful exit, the job came back only {spell(waited)} later"
+        fix = "before exiting, finish or hand back every job that is claimed, prefetched ones too"
+        yield Finding("stranded-claim", message, fix, warning=True)

@@ -1,0 +1,102 @@
+"""Checks on how a failing call is retried."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from crashsweep.analysis.baseline.items import Sent
+from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.model import thresholds
+from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Call
+from crashsweep.model.history import Action, Fired, History
+from crashsweep.model.result import Finding
+from crashsweep.model.thresholds import SLACK
+
+_HOPELESS = {
+    "always-500": "a failing call",
+    "always-kill": "a job that kills it",
+    "always-timeout": "a call that is never answered",
+}
+
+
+def exhausted(history: History) -> bool:
+    return any(action.kind == "exhausted" for action in history.each(Action))
+
+
+def unbounded_retry(history: History, criteria: Criteria) -> Iterator[Finding]:
+    for fault, what in _HOPELESS.items():
+        fired = [event for event in history.each(Fired) if event.fault == fault]
+        if not fired:
+            continue
+        failed = [c.at for calls in _attempts(history, criteria) for c in calls if _failed(c)]
+        attempts = failed if fault == "always-500" else [event.at for event in fired]
+        if exhausted(history) or max(attempts, default=0) > fired[0].at + history.horizon:
+            span = spell(max(attempts) - fired[0].at)
+            message = f"the worker still retries {what} after {len(attempts):,} attempts in {span}"
+            fix = "count each attempt before it starts, and dead-letter the job at a limit"
+            if exhausted(history):
+                fix += f". If its limit is over {len(attempts):,}, raise `attempts` under [limit]"
+            yield Finding("unbounded-retry", message, fix)
+
+
+def retry_storm(history: History, criteria: Criteria) -> Iterator[Finding]:
+    # A worker that has just been replaced cannot know what the last one was told.
+    if len({fired.fault for fired in history.each(Fired)}) > 1:
+        return
+    for calls in _attempts(history, criteria):
+        pauses = [(call, again.at - call.at) for call, again in pairwise(calls) if _failed(call)]
+        route, gaps = calls[0].route, [gap for _, gap in pauses]
+        fix = "back off exponentially, with jitter"
+        if early := [(c, gap) for c, gap in pauses if gap + SLACK < (c.retry_after or 0)]:
+            asked = spell(early[0][0].retry_after or 0)
+            message = f"{route} was retried after {spell(early[0][1])}; Retry-After said {asked}"
+            yield Finding("retry-storm", message, "wait at least as long as it says", warning=True)
+        elif _level(gaps):
+            message = f"{route} was retried {len(gaps):,} times with no growing pause"
+            yield Finding("retry-storm", message, fix, warning=True)
+        elif _burst(gaps):
+            count, window = thresholds.STORM_ATTEMPTS, spell(thresholds.STORM_WINDOW)
+            message = f"{route} was retried {count} times within {window}"
+            yield Finding("retry-storm", message, fix, warning=True)
+
+
+def _level(gaps: Sequence[float]) -> bool:
+    """Jitter can hide growth in a few pauses, but it seldom makes them nearly equal."""
+    tests = (
+        (thresholds.EQUAL_PAUSES, thresholds.EQUAL_RATIO),
+        (thresholds.JITTERED_PAUSES, thresholds.JITTERED_RATIO),
+    )
+    return any(len(gaps) >= n and max(gaps) <= min(gaps) * ratio + SLACK for n, ratio in tests)
+
+
+def _burst(gaps: Sequence[float]) -> bool:
+    count = thresholds.STORM_ATTEMPTS
+    spans = (sum(gaps[start : start + count]) for start in range(len(gaps) - count + 1))
+    return any(span <= thresholds.STORM_WINDOW for span in spans)
+
+
+def retried_permanent(history: History, criteria: Criteria) -> Iterator[Finding]:
+    if {fired.fault for fired in history.each(Fired)} != {"http-400"}:
+        return
+    for calls in _attempts(history, criteria):
+        if len(refused := [call for call in calls if call.outcome == "refused"]) > 1:
+            message = f"{calls[0].route} was refused for good, yet sent {len(refused):,} times"
+            fix = "do not retry a 4xx other than 408, 409 and 429; fail the job with its reason"
+            yield Finding("retried-permanent", message, fix, warning=True)
+
+
+def _failed(call: Call) -> bool:
+    return call.status in (429, 451) or call.status >= 500 or call.outcome == "failed"
+
+
+def _attempts(history: History, criteria: Criteria) -> Iterator[Sequence[Call]]:
+    """The attempts at each call of each job. The next item of a batch is not a retry."""
+    for outcome, patterns in zip(criteria.outcomes(history), criteria.patterns, strict=False):
+        alike: dict[tuple[str | None, ...], list[Call]] = {}
+        for call in outcome.calls:
+            pattern = patterns.get(outcome.route_of(call))
+            items = Sent([call], outcome.named).items(pattern.batch if pattern else None)
+            names = [*pattern.telling, *pattern.unique] if pattern else []
+            values = (item.fields.get(name) for item in items for name in names)
+            alike.setdefault((call.route, call.path, *values), []).append(call)
+        yield from alike.values()

@@ -1,0 +1,1 @@
+"""All time and all waiting, on the real clock or the virtual one."""

@@ -1,0 +1,1 @@
+"""From a target file and flags to a `Target` and `Options`."""

@@ -1,0 +1,78 @@
+"""How to run a sweep: flags and ini settings, settled once."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from crashsweep.config.table import nearest
+from crashsweep.model.durations import parse_duration
+from crashsweep.model.errors import UsageError
+from crashsweep.model.names import DEFAULT_FAULTS, EVERY_FAULT, FAULTS
+from crashsweep.model.target import Target
+
+MAX_LANES = 64
+
+
+@dataclass(frozen=True)
+class Options:
+    faults: tuple[str, ...] = ()
+    points: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    strict: bool = False
+    exhaustive: bool = False
+    lanes: int | None = None
+    shard: tuple[int, int] | None = None
+    clock: Literal["auto", "virtual", "exact", "real"] = "auto"
+    horizon: float | None = None
+    # In place of the target's `limit.polls`.
+    polls: int | None = None
+    backend: Literal["auto", "docker", "local"] = "auto"
+    network: Literal["auto", "toxiproxy", "builtin"] = "auto"
+    # Where histories and logs go. The default is `.crashsweep` beside the target file.
+    output: Path | None = None
+    # Added to the target's `[env]`.
+    env: tuple[tuple[str, str], ...] = ()
+    # Start no further trial once one has failed.
+    exitfirst: bool = False
+
+
+def chosen_faults(target: Target, options: Options) -> tuple[str, ...]:
+    return options.faults or target.faults or DEFAULT_FAULTS
+
+
+def fault_names(words: Iterable[str]) -> tuple[str, ...]:
+    """Each word may be a list with commas, and `all` is every fault but `duplicate`."""
+    names: list[str] = []
+    for word in " ".join(words).replace(",", " ").split():
+        if word not in (*FAULTS, "all"):
+            raise UsageError(f"{word!r} is not a fault; {nearest(word, (*FAULTS, 'all'))}")
+        names += EVERY_FAULT if word == "all" else (word,)
+    return tuple(dict.fromkeys(names))
+
+
+def length(flag: str, text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"{flag}: {text!r} must be more than zero, and not forever")
+    return seconds
+
+
+def lane_count(flag: str, text: str | None) -> int | None:
+    if not text or text == "auto":
+        return None
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_LANES):
+        raise UsageError(f"{flag}: {text!r} is not a number of lanes from 1 to {MAX_LANES}")
+    return int(text)
+
+
+def poll_count(flag: str, text: str | None) -> int | None:
+    if text and not text.isdecimal():
+        raise UsageError(f"{flag}: {text!r} is not a whole number of polls, such as 14000")
+    return int(text) if text else None

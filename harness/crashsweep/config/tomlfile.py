@@ -1,0 +1,59 @@
+"""From a path to parsed TOML, or to a `UsageError` that says what kept it from being read."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from crashsweep.config.table import WrittenFloat
+from crashsweep.model.errors import UsageError
+from crashsweep.model.secrets import mask
+
+MAX_FILE = 4 * 2**20
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if problem := _unreadable(path):
+        raise UsageError(f"{path}: {problem}")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        raise UsageError(f"{path}: is not UTF-8 text; save the file as UTF-8")
+    try:
+        return tomllib.loads(text, parse_float=WrittenFloat)
+    except ValueError as error:
+        raise UsageError(f"{path}: broken TOML: {error}{_quote_line(text, str(error))}") from None
+
+
+def _unreadable(path: Path) -> str | None:
+    try:
+        size = path.stat().st_size
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return "no such file; `crashsweep init` writes one"
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    if path.is_dir():
+        return f"is a folder; name a target file, such as {path / 'crashsweep.toml'}"
+    if size > MAX_FILE:
+        return f"is over the limit of {MAX_FILE // 2**20} MB for a target file"
+    return None
+
+
+def _quote_line(text: str, complaint: str) -> str:
+    found = re.search(r"at line (\d+)", complaint)
+    lines = text.rstrip().split("\n")
+    line = mask(lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip(" \t"))[:200]
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return f"\n    {line}\nuse straight quotes"
+    if "\xa0" in line:
+        return f"\n    {line}\nthis line has a no-break space; type a plain one"
+    if re.match(r"\[route\.[^\"']", line):
+        return f'\n    {line}\nput the route in quotes, as in [route."POST /charges"]'
+    if re.match(r"[\w-]+\s*=\s*[^\s\"'\[{]", line) and "overwrite" not in complaint:
+        return f'\n    {line}\ntext and durations need quotes, as in grace = "30s"'
+    return f"\n    {line}"

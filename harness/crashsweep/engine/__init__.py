@@ -1,1 +1,0 @@
-"""Faults, trials, sweeps and exploration."""

@@ -1,0 +1,1 @@
+"""Where a server runs: a local binary or a container. It names no store."""

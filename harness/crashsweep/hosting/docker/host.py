@@ -1,0 +1,224 @@
+"""A container as a `Host`.
+
+Where the engine allows it, the container joins our network and its program listens on loopback.
+A published port would put the engine's proxy in the path, and the clock cannot see that one work.
+"""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from docker.errors import APIError, NotFound
+from docker.types import Mount
+from testcontainers.core.config import testcontainers_config
+from testcontainers.core.container import DockerContainer
+
+from crashsweep.clock.virtual.shared import why_refused
+from crashsweep.hosting.docker.daemon import Engine
+from crashsweep.hosting.docker.programs import PRELOAD, SEEDED, Program
+from crashsweep.hosting.host import LOOPBACK, PATIENCE, Port
+from crashsweep.lane.rig import NeedsRealClock
+from crashsweep.model.errors import RigFailure
+from crashsweep.system import processes as system
+
+_NOBODY = 65534
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the containers of one lane have in common."""
+
+    engine: Engine
+    folder: Path
+    watch: Callable[[int], None] | None
+
+
+class ContainerHost:
+    def __init__(self, site: Site, image: str, program: Program, env: Mapping[str, str]) -> None:
+        self._site, self._engine = site, site.engine
+        self._image, self._program = image, program
+        self._env = {PRELOAD if name == "LD_PRELOAD" else name: env[name] for name in env}
+        self._name = f"crashsweep-{program.name}-{secrets.token_hex(4)}"
+        self._port = Port()
+        self._seed: Path | None = None
+        self._created = self._started = False
+        self._pid: int | None = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return LOOPBACK, self._port.number
+
+    @property
+    def listen(self) -> tuple[str, int]:
+        return "0.0.0.0" if self._engine.apart else LOOPBACK, self._port.number
+
+    @property
+    def data(self) -> str:
+        return self._program.data
+
+    @property
+    def pid(self) -> int | None:
+        return self._pid
+
+    def fill(self, seed: Path | None) -> None:
+        self._seed = seed
+
+    def save(self, seed: Path) -> None:
+        with self._engine.guard(f"copy the data of {self._name}"), seed.open("wb") as archive:
+            archive.writelines(self._engine.api.get_archive(self._name, self.data)[0])
+
+    def launch(self, arguments: Sequence[str]) -> None:
+        with self._engine.guard(f"start {self._image}"):
+            self._started = True
+            if self._created:
+                self._engine.api.start(self._name)
+            else:
+                self._create(arguments)
+            self._pid = _visible_pid(self._engine.api.inspect_container(self._name))
+        if self._pid and self._site.watch:
+            self._site.watch(self._pid)
+
+    def ready(self) -> None:
+        if PRELOAD not in self._env:
+            return
+        try:
+            if self._pid:
+                os.kill(self._pid, 0)
+        except PermissionError as error:
+            raise NeedsRealClock(
+                f"the virtual clock cannot wake {self._image}: {why_refused(error.errno)}"
+            ) from None
+        except ProcessLookupError:
+            raise RigFailure(f"{self._image} stopped by itself") from None
+        try:
+            loaded = Path(f"/proc/{self._pid}/maps").read_bytes()
+        except OSError:
+            raise NeedsRealClock(
+                f"the processes of {self._image} cannot be seen from here, so the virtual clock "
+                "cannot wake them; --backend local has it"
+            ) from None
+        if os.fsencode(self._env[PRELOAD].split()[0]) not in loaded:
+            raise NeedsRealClock(
+                f"the image {self._image} cannot load the virtual clock, which needs a glibc as "
+                "new as this machine's; Alpine images have none"
+            )
+
+    def move(self) -> None:
+        self._discard()
+        taken, self._port = self._port, Port()
+        taken.release()
+
+    def alive(self) -> bool:
+        if not self._started:
+            return False
+        if self._pid:
+            return system.living(self._pid)
+        with self._engine.guard(f"look at {self._name}"), suppress(NotFound):
+            return bool(self._engine.api.inspect_container(self._name)["State"]["Running"])
+        return False
+
+    def output(self) -> str:
+        with suppress(RigFailure), self._engine.guard("give a log"):
+            if self._pid and not self.alive():
+                # The engine may not yet have read the last words.
+                self._engine.api.wait(self._name, timeout=PATIENCE)
+            printed: bytes = self._engine.api.logs(self._name, tail=15)
+            return printed.decode(errors="replace").strip()
+        return ""
+
+    def kill(self) -> None:
+        if not self._started:
+            return
+        with self._engine.guard(f"kill {self._name}"), suppress(NotFound):
+            # It is refused if the container has stopped by itself, and then the wait is over too.
+            with suppress(APIError):
+                self._engine.api.kill(self._name)
+            self._engine.api.wait(self._name, timeout=PATIENCE)
+        self._started, self._pid = False, None
+
+    def remove(self) -> None:
+        self._port.release()
+        self._discard()
+
+    def _discard(self) -> None:
+        if self._created:
+            self._engine.remove(self._name)
+        self._created = self._started = False
+        self._pid = None
+
+    def _create(self, arguments: Sequence[str]) -> None:
+        container: Any = DockerContainer(self._image)
+        container.with_name(self._name).with_command(list(arguments)).with_kwargs(**self._options())
+        for name, value in {**self._env, "TZ": "UTC", SEEDED: "1" if self._seed else ""}.items():
+            container.with_env(name, value)
+        if self._engine.apart:
+            # `with_bind_ports` has no way to name an interface, and publishes on all of them.
+            container.ports[f"{self._port.number}/tcp"] = self.address
+        self._created = True
+        try:
+            with _without_ryuk():
+                container.start()
+        finally:
+            container.get_docker_client().client.close()
+        if self._seed:
+            api = self._engine.api
+            api.wait(self._name, timeout=PATIENCE)
+            with self._seed.open("rb") as archive:
+                api.put_archive(self._name, str(PurePosixPath(self.data).parent), archive)
+            api.start(self._name)
+
+    def _options(self) -> dict[str, Any]:
+        entrypoint = self._program.entrypoint
+        options = {
+            "entrypoint": list(entrypoint) if entrypoint else None,
+            "user": self._program.user,
+            "labels": self._engine.labels(self._site.folder),
+            # A health check would be a client that no trial started.
+            "healthcheck": {"test": ["NONE"]},
+            # Other drivers may send the log elsewhere, and keep none to show.
+            "log_config": {"type": "json-file"},
+        }
+        return options if self._engine.apart else options | self._sharing()
+
+    def _sharing(self) -> dict[str, Any]:
+        """Our network, folder and user: the clock signals the server and reads its /proc."""
+        user, group = (os.geteuid(), os.getegid()) if os.geteuid() else (_NOBODY, _NOBODY)
+        folder = self._site.folder
+        # initdb refuses a user that has no name.
+        passwd = folder / f"{self._name}.passwd"
+        passwd.write_text(f"root:x:0:0::/:/bin/sh\npostgres:x:{user}:{group}::/tmp:/bin/sh\n")
+        passwd.chmod(0o644)
+        return {
+            "network_mode": "host",
+            "user": f"{user}:{group}",
+            "mounts": [
+                Mount(str(folder), str(folder), "bind"),
+                Mount("/etc/passwd", str(passwd), "bind", read_only=True),
+            ],
+            # SELinux would keep the container out of the folder.
+            "security_opt": ["label=disable"],
+        }
+
+
+def _visible_pid(container: Mapping[str, Any]) -> int | None:
+    """The engine's number for the main process, if it means the same process here."""
+    pid: int = container["State"]["Pid"]
+    with suppress(OSError):
+        if container["Id"] in Path(f"/proc/{pid}/cgroup").read_text():
+            return pid
+    return None
+
+
+@contextmanager
+def _without_ryuk() -> Iterator[None]:
+    """Ryuk publishes a port on every interface. We find what a run has left by its labels."""
+    before = testcontainers_config.ryuk_disabled
+    testcontainers_config.ryuk_disabled = True
+    try:
+        yield
+    finally:
+        testcontainers_config.ryuk_disabled = before

@@ -1,0 +1,71 @@
+"""Which image a service runs as, and pulling those that the engine lacks."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from crashsweep.hosting import binaries
+from crashsweep.hosting.docker.daemon import Engine
+from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.model.target import Service
+
+# Not the Alpine ones: the virtual clock needs glibc.
+_DEFAULT_TAGS = {"postgres": "17", "redis": "8"}
+_TOXIPROXY = f"ghcr.io/shopify/toxiproxy:{binaries.TOXIPROXY_VERSION}"
+
+
+def of(service: Service) -> str:
+    if service.image is None:
+        binaries.refuse_old(service)
+        return f"{service.name}:{service.version or _DEFAULT_TAGS[service.name]}"
+    tagged = ":" in service.image.rpartition("/")[2]
+    return service.image if tagged else f"{service.image}:{service.version or 'latest'}"
+
+
+def toxiproxy_image() -> str:
+    return os.environ.get("CRASHSWEEP_TOXIPROXY_IMAGE") or _TOXIPROXY
+
+
+def present(engine: Engine, image: str) -> bool:
+    from docker.errors import NotFound
+
+    with engine.guard(f"look for the image {image}"):
+        try:
+            engine.api.inspect_image(_mirrored(image))
+        except NotFound:
+            return False
+    return True
+
+
+def provide(
+    engine: Engine, services: Sequence[Service], progress: Callable[[str], None], *, toxiproxy: bool
+) -> None:
+    for service in services:
+        try:
+            _pull(engine, of(service), progress)
+        except RigFailure as error:
+            raise CannotRun(
+                f"{error}\nCheck `image` and `version` in [service.{service.name}], "
+                "or use --backend local."
+            ) from error
+    if toxiproxy and not engine.apart:
+        try:
+            _pull(engine, toxiproxy_image(), progress)
+        except RigFailure as error:
+            progress(f"{error}; going on without Toxiproxy's container")
+
+
+def _pull(engine: Engine, image: str, progress: Callable[[str], None]) -> None:
+    if present(engine, image):
+        return
+    progress(f"pulling {image}, once")
+    with engine.guard(f"pull {image}"):
+        for step in engine.api.pull(_mirrored(image), stream=True, decode=True):
+            if "error" in step:
+                raise OSError(step["error"])
+
+
+def _mirrored(image: str) -> str:
+    """The name under which testcontainers will ask for it. Older versions have no prefix."""
+    from testcontainers.core.config import testcontainers_config
+
+    return f"{getattr(testcontainers_config, 'hub_image_name_prefix', '')}{image}"

@@ -1,0 +1,106 @@
+"""The harness's own look at the stores: `state`, invariants, and traces of each job."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from crashsweep.analysis.baseline.masks import mask
+from crashsweep.analysis.baseline.values import cells
+from crashsweep.lane.rig import Rig
+from crashsweep.model.baseline import Trace
+from crashsweep.model.errors import UsageError
+from crashsweep.model.history import Job, Observation, Place, Record
+from crashsweep.model.secrets import mask as mask_secrets
+from crashsweep.model.target import Query, Rows, fill
+from crashsweep.stores.base import Stored
+
+# What may go into a query without changing its meaning, quoted or not.
+_INERT = re.compile(r"(?:[\w.:@+/=]|-(?!-))*")
+MAX_VIOLATIONS = 5
+
+
+def traces(rig: Rig, jobs: Sequence[Job]) -> tuple[Trace, ...]:
+    ids = [id_ for job in jobs for id_ in job.ids]
+    with rig.clock.flowing():
+        found = [
+            (f"{name} {mask(place)}", mask(text[:2000]))
+            for name, server in rig.servers.items()
+            for place, text in server.traces(ids)
+        ]
+    return tuple(sorted(found))
+
+
+def contents(rig: Rig) -> dict[str, Place]:
+    """Each table and key that is no longer as `setup` left it."""
+    found = {}
+    for store, server in rig.servers.items():
+        start = rig.start[store]
+        with rig.clock.flowing():
+            now = server.contents(start)
+        for name, known in {**start, **now}.items():
+            old, new = start.get(name), now.get(name)
+            if not (old and new and old.rows == new.rows and new.whole == old.whole):
+                found[f"{store} {name}"] = Place(
+                    rows=_records(new) if new else [],
+                    before=_records(old) if old else None,
+                    serial=list(known.serial),
+                    fleeting=known.fleeting,
+                    whole=known.whole,
+                    query=known.query,
+                )
+    return found
+
+
+def _records(stored: Stored) -> list[Record]:
+    return [{k: mask_secrets(v) for k, v in cells(row).items()} for row in stored.rows]
+
+
+def escalated(rig: Rig, job: Job) -> bool:
+    query = rig.target.escalated
+    return bool(query and _ask(rig, "escalated", query, job))
+
+
+def observe(
+    rig: Rig, jobs: Sequence[Job], moment: Literal["empty", "enqueued", "final"]
+) -> Observation:
+    final = moment == "final"
+    violations = {}
+    for name, query in rig.target.invariants.items() if final else ():
+        for job in jobs:
+            if rows := _ask(rig, f"invariant.{name}", query, job):
+                violations[name] = rows[:MAX_VIOLATIONS]
+    return Observation(
+        at=rig.elapsed(),
+        moment=moment,
+        state=[_state(rig, job) for job in jobs],
+        escalated=[final and escalated(rig, job) for job in jobs],
+        places=[sorted({place for place, _ in traces(rig, [job])}) for job in jobs],
+        violations=violations,
+        contents=contents(rig),
+    )
+
+
+def _state(rig: Rig, job: Job) -> dict[str, Rows]:
+    answers = {name: _ask(rig, f"state.{name}", q, job) for name, q in rig.target.state.items()}
+    return {name: rows for name, rows in answers.items() if rows is not None}
+
+
+def _ask(rig: Rig, key: str, query: Query, job: Job) -> Rows | None:
+    """None if the query needs a name that `enqueue` did not live to print."""
+    for name in re.findall(r"\{(\w+)\}", query.text):
+        if name not in job.names and job.status != 0:
+            return None
+        if not _INERT.fullmatch(job.names.get(name, "")):
+            raise UsageError(
+                f"{rig.target.path}: {key} uses {{{name}}}, but enqueue printed "
+                f"{job.names[name]!r} for it. An id in a query may hold only letters, digits "
+                "and . : @ + / = _ -"
+            )
+    try:
+        with rig.clock.flowing():
+            rows = rig.servers[query.store].query(fill(query.text, job.names))
+    except UsageError as error:
+        raise UsageError(f"{rig.target.path}: {key}: {error}") from None
+    return [
+        [mask_secrets(v) if isinstance(v, str) else v for v in row] for row in query.arranged(rows)
+    ]

@@ -1,0 +1,245 @@
+"""One connection through the relay. It forwards the original bytes, and can hold an operation."""
+
+import socket
+from collections import deque
+from collections.abc import Callable
+from os.path import commonprefix
+from typing import Protocol
+
+from crashsweep.model.errors import RigFailure
+from crashsweep.model.exchange import Reply, Request
+from crashsweep.provider.tunnel import Tunnel
+from crashsweep.relay.endpoint import Endpoint
+from crashsweep.relay.network import Link
+from crashsweep.stores.postgres import standby as pg_standby
+from crashsweep.stores.postgres.framer import PostgresFramer
+from crashsweep.stores.redis.framer import RedisFramer
+from crashsweep.system.loop import Loop
+from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
+from crashsweep.wire.http import HttpFramer
+from crashsweep.wire.smtp import SmtpFramer
+
+# Past this many bytes waiting in one direction, the sender is made to wait.
+JAM = 4 * 2**20
+FRAMERS: dict[str, Callable[[], Framer]] = {
+    "postgres": PostgresFramer,
+    "redis": RedisFramer,
+    "provider": HttpFramer,
+    "mail": SmtpFramer,
+}
+
+
+class Watcher(Protocol):
+    """Sees each operation. Returning True holds it, and all behind it, until `release`."""
+
+    def opened(self, connection: "Connection") -> None: ...
+
+    def sending(self, connection: "Connection", request: Request) -> bool: ...
+
+    def answered(self, connection: "Connection", request: Request, reply: Reply) -> bool: ...
+
+    def garbled(self, connection: "Connection", error: WireError) -> None: ...
+
+    def closed(self, connection: "Connection") -> None: ...
+
+
+class Connection:
+    def __init__(
+        self,
+        loop: Loop,
+        client: socket.socket,
+        link: Link,
+        process: str,
+        service: str,
+        watcher: Watcher,
+        tunnel: Tunnel | None,
+    ) -> None:
+        self.process, self.service = process, service
+        self._link, self._watcher, self._tunnel = link, watcher, tunnel
+        self._framer: Framer | None = None if tunnel else FRAMERS[service]()
+        self._outgoing: deque[Outgoing] = deque()
+        # None marks the place of a held reply.
+        self._incoming: deque[bytes | None] = deque()
+        self._held_request: bytes | None = None
+        self._queued = 0
+        self._silent = self._proxy_drops = self._over = False
+        # Set by a slow link: takes bytes for the client, and calls `deliver` with them later.
+        self.carrier: Callable[[Connection, bytes], None] | None = None
+        # Set by `read-only`: changes the bytes for the server.
+        self.rewrite: Callable[[bytes], bytes] | None = None
+        # The answer to a request of the relay's own, as far as it has yet to come.
+        self._own_answer = b""
+        try:
+            server = socket.create_connection(link.address, timeout=10)
+        except OSError as error:
+            client.close()
+            link.close()
+            raise RigFailure(f"the relay could not reach {service}: {error}") from None
+        self._client = Endpoint(loop, client, self._from_client, self._throttle)
+        self._server = Endpoint(loop, server, self._from_server, self._throttle)
+        watcher.opened(self)
+
+    @property
+    def open(self) -> bool:
+        """The process still has its end."""
+        return not self._client.closed
+
+    @property
+    def withholding(self) -> bool:
+        """A reply is held or lost, so the process is still waiting for it."""
+        return self._silent or (bool(self._incoming) and self._incoming[0] is None)
+
+    @property
+    def in_transaction(self) -> bool:
+        return isinstance(self._framer, PostgresFramer) and self._framer.in_transaction
+
+    @property
+    def finished(self) -> bool:
+        return self._over and self._client.closed and self._server.closed
+
+    def release(self) -> None:
+        """Let the held operation go on."""
+        if self._held_request is not None:
+            self._forward(self._held_request)
+            self._held_request = None
+            self._send_requests()
+        elif self._incoming and self._incoming[0] is None:
+            self._incoming.popleft()
+            self._send_replies()
+
+    def demote(self) -> None:
+        """Make the open transaction read-only, with no word to the process."""
+        self._own_answer = pg_standby.DEMOTED
+        self._server.send(pg_standby.DEMOTE)
+
+    def silence(self) -> None:
+        """Lose all data from now on, and tell neither side."""
+        self._silent = True
+        self._proxy_drops = self._link.silence()
+        if self._proxy_drops and self._held_request:
+            self._server.send(self._held_request)
+        self._discard()
+
+    def cut(self) -> None:
+        """Close the connection under both sides, losing what is held."""
+        self._discard()
+        if not self._over:
+            self._link.cut()
+        self.close()
+
+    def split(self) -> None:
+        if not self._over:
+            self._link.split()
+
+    def deliver(self, data: bytes) -> None:
+        """Send to the process. b"" is the end of the stream."""
+        if not data:
+            self._client.finish()
+            self._end()
+        elif not self._client.closed:
+            self._client.send(self._tunnel.send(data) if self._tunnel else data)
+
+    def close(self) -> None:
+        self._client.close()
+        self._server.close()
+        self._end()
+
+    def _discard(self) -> None:
+        self._outgoing.clear()
+        self._incoming.clear()
+        self._held_request, self._queued = None, 0
+        self._throttle()
+
+    def _end(self) -> None:
+        if not self._over:
+            self._over = True
+            self._link.close()
+            self._watcher.closed(self)
+
+    def _from_client(self, data: bytes) -> None:
+        if self._silent:
+            if self._proxy_drops:
+                self._server.send(data)
+        elif data:
+            self._parse_requests(data)
+        else:
+            self._discard()
+            self._server.finish()
+            self._end()
+
+    def _parse_requests(self, data: bytes) -> None:
+        if self._tunnel:
+            data, answer = self._tunnel.receive(data)
+            self._client.send(answer)
+            if self._tunnel.closed and not data:
+                self._server.close()
+                self.deliver(b"")
+            if not data:
+                return
+            self._framer = self._framer or HttpFramer(host=self._tunnel.host)
+        assert self._framer
+        try:
+            self._outgoing.extend(self._framer.from_client(data))
+        except WireError as error:
+            self._refuse(error)
+            return
+        self._queued += len(data)
+        self._send_requests()
+
+    def _send_requests(self) -> None:
+        batch = []
+        while self._outgoing and self._held_request is None:
+            piece = self._outgoing.popleft()
+            if piece.request and self._watcher.sending(self, piece.request):
+                self._held_request = piece.data
+            else:
+                batch.append(piece.data)
+        self._forward(b"".join(batch))
+        self._throttle()
+
+    def _forward(self, data: bytes) -> None:
+        self._server.send(self.rewrite(data) if self.rewrite else data)
+
+    def _from_server(self, data: bytes) -> None:
+        if self._silent:
+            return
+        if own := commonprefix([self._own_answer, data]):  # noqa: RUF071
+            self._own_answer, data = self._own_answer[len(own) :], data[len(own) :]
+            if not data:
+                return
+        pieces: list[Incoming] = []
+        try:
+            if self._framer:
+                pieces = self._framer.from_server(data) if data else self._framer.server_closed()
+        except WireError as error:
+            self._refuse(error)
+            return
+        for piece in pieces:
+            request, reply = piece.request, piece.reply
+            if request and reply and self._watcher.answered(self, request, reply):
+                self._incoming.append(None)
+            if piece.data:
+                self._incoming.append(piece.data)
+        if not data:
+            self._incoming.append(b"")
+        self._queued += len(data)
+        self._send_replies()
+
+    def _send_replies(self) -> None:
+        while self._incoming and (data := self._incoming[0]) is not None:
+            self._incoming.popleft()
+            if self.carrier:
+                self.carrier(self, data)
+            else:
+                self.deliver(data)
+        self._throttle()
+
+    def _throttle(self) -> None:
+        if self._held_request is None and not self._incoming:
+            self._queued = 0
+        self._client.pause(self._queued + self._server.backlog > JAM)
+        self._server.pause(self._queued + self._client.backlog > JAM)
+
+    def _refuse(self, error: WireError) -> None:
+        self._watcher.garbled(self, error)
+        self.close()

@@ -1,0 +1,154 @@
+"""The relay's ports. Each process has its own, so a fault hits the process that holds the job."""
+
+import socket
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from crashsweep.clock.clock import Clock
+from crashsweep.provider.tunnel import Authority
+from crashsweep.relay.connection import Connection, Watcher
+from crashsweep.relay.network import Network
+from crashsweep.stores.postgres.standby import without_read_write
+from crashsweep.system.loop import READ, Loop
+
+Address = tuple[str, int]
+LOOPBACK = "127.0.0.1"
+
+
+class Port:
+    def __init__(self, loop: Loop, accepted: Callable[[socket.socket], None]) -> None:
+        self._loop, self._accepted = loop, accepted
+        self._socket = self._bind(0)
+        self.number: int = self._socket.getsockname()[1]
+
+    def listen(self) -> None:
+        self._socket.listen(1024)
+        self._loop.watch(self._socket.fileno(), READ, self._accept)
+
+    def refuse(self) -> None:
+        """Stay bound without listening, so that nobody else takes the number."""
+        self.close()
+        self._socket = self._bind(self.number)
+
+    def close(self) -> None:
+        self._loop.forget(self._socket.fileno())
+        self._socket.close()
+
+    @staticmethod
+    def _bind(number: int) -> socket.socket:
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.setblocking(False)
+        sock.bind((LOOPBACK, number))
+        return sock
+
+    def _accept(self, _events: int) -> None:
+        try:
+            client, _ = self._socket.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        self._accepted(client)
+
+
+class SlowLink:
+    """Carries each reply late and in two pieces, keeping their order.
+
+    The relay keeps the time, not Toxiproxy, whose own delays would run on the real clock.
+    """
+
+    def __init__(self, delay: float, clock: Clock) -> None:
+        self.delay, self._clock = delay, clock
+        self._arrival: dict[Connection, float] = {}
+
+    def attach(self, connection: Connection) -> None:
+        connection.split()
+        connection.carrier = self._carry
+
+    def _carry(self, connection: Connection, data: bytes) -> None:
+        now, half = self._clock.now(), len(data) // 2
+        pieces = [(data[:half], 0.9), (data[half:], 1.0)] if half else [(data, 1.0)]
+        for piece, share in pieces:
+            arrival = max(now + self.delay * share, self._arrival.get(connection, 0) + 1e-4)
+            self._arrival[connection] = arrival
+            self._clock.at(arrival, partial(connection.deliver, piece))
+
+
+class Relay:
+    """The ports and connections of one run."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        network: Network,
+        upstreams: Mapping[str, Address],
+        watcher: Watcher,
+        authority: Authority | None,
+    ) -> None:
+        self._loop, self._network, self._upstreams = loop, network, upstreams
+        self._watcher, self._authority = watcher, authority
+        self._ports: dict[tuple[str, str], Port] = {}
+        self._down: set[str] = set()
+        self._slow: dict[str, SlowLink] = {}
+        self._rewrites: dict[str, Callable[[bytes], bytes] | None] = {}
+        self._connections: list[Connection] = []
+
+    def open_ports(self, process: str) -> dict[str, int]:
+        return {service: self._open_port(process, service) for service in self._upstreams}
+
+    @property
+    def ports(self) -> set[int]:
+        return {port.number for port in self._ports.values()}
+
+    def connections(self, process: str | None = None) -> list[Connection]:
+        return [c for c in self._connections if process in (None, c.process)]
+
+    def take_down(self, service: str) -> None:
+        self._down.add(service)
+        for (_, name), port in self._ports.items():
+            if name == service:
+                port.refuse()
+        for connection in self.connections():
+            if connection.service == service:
+                connection.cut()
+
+    def bring_up(self, service: str) -> None:
+        self._down.discard(service)
+        for (_, name), port in self._ports.items():
+            if name == service:
+                port.listen()
+
+    def slow_down(self, process: str, link: SlowLink) -> None:
+        """Delay that process's replies and split them, until the link's delay is set to 0."""
+        self._slow[process] = link
+        for connection in self.connections(process):
+            link.attach(connection)
+
+    def standby(self, service: str, on: bool) -> None:
+        """While on, no connection to that service can ask for a transaction that writes."""
+        self._rewrites[service] = without_read_write if on and service == "postgres" else None
+        for connection in self.connections():
+            connection.rewrite = self._rewrites.get(connection.service)
+
+    def close(self) -> None:
+        for port in self._ports.values():
+            port.close()
+        for connection in list(self._connections):
+            connection.close()
+
+    def _open_port(self, process: str, service: str) -> int:
+        def accepted(client: socket.socket) -> None:
+            link = self._network.link(self._upstreams[service])
+            tunnel = self._authority.tunnel() if self._authority and service == "provider" else None
+            self._connections = [c for c in self._connections if not c.finished]
+            connection = Connection(
+                self._loop, client, link, process, service, self._watcher, tunnel
+            )
+            self._connections.append(connection)
+            connection.rewrite = self._rewrites.get(service)
+            if process in self._slow and self._slow[process].delay:
+                self._slow[process].attach(connection)
+
+        port = self._ports[process, service] = Port(self._loop, accepted)
+        if service not in self._down:
+            port.listen()
+        return port.number

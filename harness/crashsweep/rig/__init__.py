@@ -1,1 +1,0 @@
-"""All I/O: servers, the network, the relay, processes and the clock."""

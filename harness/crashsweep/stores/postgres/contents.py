@@ -1,0 +1,87 @@
+"""Reading what a Postgres database holds, table by table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from psycopg.sql import SQL, Composable, Identifier
+
+from crashsweep.model.thresholds import MAX_ROWS
+from crashsweep.stores.base import Stored
+from crashsweep.stores.postgres.reads import TABLES, Connection, from_hex, reading
+
+_STAMP = SQL(
+    "select {}, count(*), coalesce(sum(xmin::text::bigint), 0)::bigint, "
+    "coalesce(max(xmin::text::bigint), 0) from only {}"
+)
+_ROWS = SQL("select to_jsonb(t.*) from only {} t where xmin::text::bigint > {} limit {}")
+_SERIAL = """
+    select attname::text from pg_attribute
+    left join pg_attrdef on adrelid = attrelid and adnum = attnum
+    where attrelid = %s::regclass
+    and (attidentity <> '' or pg_get_expr(adbin, adrelid) like 'nextval(%%')
+"""
+_ADVISORY = """
+    select classid::bigint, objid::bigint, mode from pg_locks where locktype = 'advisory'
+    and granted and database = (select oid from pg_database where datname = current_database())
+    order by 1, 2
+"""
+
+
+def read(session: Connection, prefix: str, start: Mapping[str, Stored]) -> dict[str, Stored]:
+    """Each table, under its name with that prefix, and the advisory locks that are held."""
+    with reading(session, lock_seconds=0.2):
+        tables = session.execute(TABLES).fetchall()
+        filled = [
+            _STAMP.format(place, Identifier(schema, table))
+            for schema, table, place, size in tables
+            if size
+        ]
+        stamps: defaultdict[str, tuple[int, ...]] = defaultdict(lambda: (0, 0, 0))
+        for place, count, total, newest in _all(session, filled):
+            earlier = stamps[place]
+            stamps[place] = (earlier[0] + count, earlier[1] + total, max(earlier[2], newest))
+        parts: defaultdict[str, list[Identifier]] = defaultdict(list)
+        for schema, table, place, _ in tables:
+            parts[place].append(Identifier(schema, table))
+        locked = {place for _, _, place, size in tables if size is None}
+        found = {
+            prefix + place: Stored([], "", whole=False)
+            if place in locked
+            else _table(session, place, names, stamps[place], start.get(prefix + place))
+            for place, names in parts.items()
+        }
+        if held := session.execute(_ADVISORY).fetchall():
+            rows = [{"lock": list(lock)} for lock in held]
+            found[f"{prefix}(advisory locks)"] = Stored(rows, "", fleeting=True)
+    return found
+
+
+def _all(session: Connection, selects: Sequence[Composable]) -> list[tuple[str, int, int, int]]:
+    return session.execute(SQL(" union all ").join(selects)).fetchall() if selects else []
+
+
+def _table(
+    session: Connection,
+    place: str,
+    parts: list[Identifier],
+    stamp: tuple[int, ...],
+    start: Stored | None,
+) -> Stored:
+    if start and start.stamp == stamp:
+        return start
+    if start is None:
+        serial = session.execute(_SERIAL, [parts[0].as_string(session)])
+        query = json.dumps(f"select {{column}} from {place}")
+        start = Stored([], query, tuple(name for (name,) in serial), stamp=stamp)
+    count, _, newest = start.stamp
+    big = count > MAX_ROWS
+    rows = [
+        {name: from_hex(value) if isinstance(value, str) else value for name, value in row.items()}
+        for part in (parts if stamp[0] else ())
+        for (row,) in session.execute(_ROWS.format(part, newest if big else -1, MAX_ROWS + 1))
+    ]
+    whole = len(rows) <= MAX_ROWS
+    counted = [{"count(*)": stamp[0]}] if big or not whole else []
+    return replace(start, rows=counted + (rows if whole else []), whole=whole, stamp=stamp)

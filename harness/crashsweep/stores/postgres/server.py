@@ -1,0 +1,287 @@
+"""Postgres as a `Server`, on any host."""
+
+import contextlib
+import json
+import secrets
+import select
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import psycopg
+
+from crashsweep.hosting.host import LOOPBACK, Host, blaming_settings, boot, polls, settle
+from crashsweep.model.errors import RigFailure
+from crashsweep.model.target import Rows, Service
+from crashsweep.stores.base import Stored
+from crashsweep.stores.postgres import contents as postgres_contents
+from crashsweep.stores.postgres import reads as postgres_reads
+from crashsweep.stores.postgres import snapshots as postgres_snapshots
+from crashsweep.stores.postgres.reads import Connection
+from crashsweep.stores.postgres.snapshots import Snapshot
+
+USER = PASSWORD = "postgres"
+DATABASE = "app"
+
+_ADMIN = "postgres"
+_DEFAULTS = {
+    "max_connections": "500",
+    "shared_buffers": "32MB",
+    "timezone": "UTC",
+    "log_timezone": "UTC",
+    "lc_messages": "C",
+    # A commit is still written before it is acknowledged, and SIGKILL spares the page cache.
+    "fsync": "off",
+    "synchronous_commit": "on",
+    "wal_init_zero": "off",
+    "min_wal_size": "2MB",
+    # Files in the data folder, where POSIX shared memory would outlive a SIGKILL.
+    "dynamic_shared_memory_type": "mmap",
+    # A crash that no fault caused must be seen.
+    "restart_after_crash": "off",
+    # Every process and every timer is one more thing for the virtual clock to wait for.
+    "autovacuum": "off",
+    "max_logical_replication_workers": "0",
+    "max_parallel_workers": "0",
+    "max_parallel_workers_per_gather": "0",
+    "max_parallel_maintenance_workers": "0",
+    "jit": "off",
+    "bgwriter_delay": "10s",
+    "bgwriter_lru_maxpages": "0",
+    "wal_writer_delay": "10s",
+    "checkpoint_timeout": "1d",
+    # A checkpoint that paces itself sleeps, and a restore would queue behind it.
+    "checkpoint_completion_target": "0",
+    "log_checkpoints": "off",
+}
+_OPTIONS = "-c client_min_messages=error -c role=none -c datestyle=ISO -c statement_timeout=0"
+# Our own sessions are exempt from the user's timeouts, and from `refuse_writes`.
+_EXEMPT = """
+    select set_config(name, '0', false) from unnest(array[
+        'statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_session_timeout',
+        'idle_in_transaction_session_timeout', 'default_transaction_read_only'
+    ]) name where current_setting(name, true) is not null
+"""
+
+
+class Postgres:
+    def __init__(self, service: Service, host: Host) -> None:
+        self._service = service
+        self._host = host
+        self._identity = f"crashsweep-{secrets.token_hex(4)}"
+        self._sessions: dict[str, Connection] = {}
+        self._snapshots: dict[str, Snapshot] = {}
+        self._refusing = False
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self._host.address
+
+    @property
+    def upstream(self) -> tuple[str, int]:
+        return self._host.address
+
+    @property
+    def pid(self) -> int | None:
+        return self._host.pid
+
+    def start(self, seed: Path | None = None) -> None:
+        with blaming_settings(self._service), self._guard("start"):
+            self._host.fill(seed / "data" if seed else None)
+            boot("Postgres", self._host, self._arguments, self._answers, may_move=True)
+            if seed:
+                self._snapshots = json.loads((seed / "snapshots.json").read_text())
+            else:
+                self._session().execute(f"create database {DATABASE}")
+
+    def stop(self) -> None:
+        self._host.remove()
+        self._hang_up()
+
+    def alive(self) -> bool:
+        return self._host.alive()
+
+    def export(self, seed: Path) -> None:
+        with self._guard("export its data"):
+            seed.mkdir(parents=True, exist_ok=True)
+            # With no client and nothing left to write, the files hold still while they are copied.
+            self._drop_clients()
+            self._session().execute("checkpoint")
+            self._host.save(seed / "data")
+            (seed / "snapshots.json").write_text(json.dumps(self._snapshots))
+
+    def url(self, port: int) -> str:
+        return f"postgresql://{USER}:{PASSWORD}@{LOOPBACK}:{port}/{DATABASE}"
+
+    def now(self) -> float:
+        with self._guard("tell the time"):
+            clock = "select extract(epoch from clock_timestamp())::float8"
+            return float(self._session().execute(clock).fetchall()[0][0])
+
+    def snapshot(self, name: str) -> None:
+        with self._guard("take a snapshot"):
+            self._drop_clients()
+            refills = {
+                database: postgres_snapshots.refill_script(self._session(database))
+                for database in self._databases()
+            }
+            self._drop_clients()
+            replaced = self._snapshots.get(name)
+            self._snapshots[name] = postgres_snapshots.take(self._session(), refills)
+            if replaced:
+                postgres_snapshots.discard(self._session(), replaced)
+
+    def restore(self, name: str) -> None:
+        snapshot = self._snapshots[name]
+        self.recover()
+        if self._refusing:
+            self.refuse_writes(False)
+        with self._guard("restore a snapshot"):
+            self._drop_clients()
+            postgres_snapshots.put_back(self._session(), snapshot, self._snapshots.values())
+            for database in snapshot["databases"]:
+                if database["refill"]:
+                    self._session(database["name"]).execute(database["refill"].encode())
+
+    def crash(self, *, keep_data: bool = True) -> None:
+        # Postgres has no mode in which it comes back empty, so `keep_data` changes nothing.
+        self._host.kill()
+        self._hang_up()
+
+    def recover(self) -> None:
+        if not self._host.alive():
+            self.crash()
+            boot("Postgres", self._host, self._arguments, self._answers, may_move=False)
+
+    def refuse_writes(self, refuse: bool) -> None:
+        wanted = "on" if refuse else "off"
+        self._refusing = True
+        with self._guard("change default_transaction_read_only"):
+            self._session().execute(f"alter system set default_transaction_read_only = {wanted}")
+            self._session().execute("select pg_reload_conf()")
+            # The postmaster signals every old session before it forks one with the new value.
+            for _ in polls("Postgres to reload its settings"):
+                with self._connect(_ADMIN) as fresh:
+                    shown = fresh.execute(
+                        "select setting = %s or source <> 'configuration file' and source <> "
+                        "'default' from pg_settings where name = 'default_transaction_read_only'",
+                        [wanted],
+                    )
+                    if shown.fetchall()[0][0]:
+                        break
+        self._refusing = refuse
+
+    def query(self, text: str) -> Rows:
+        with self._guard(f"answer {text!r}"):
+            return postgres_reads.query(self._session(DATABASE), text)
+
+    def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
+        if not ids:
+            return []
+        with self._guard("search its tables"):
+            return sorted(
+                (table if database == DATABASE else f"{database}/{table}", row)
+                for database in self._databases()
+                for table, row in postgres_reads.traces(self._session(database), ids)
+            )
+
+    def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
+        found: dict[str, Stored] = {}
+        with self._guard("read its tables"):
+            for database in self._databases():
+                prefix = "" if database == DATABASE else f"{database}/"
+                found |= postgres_contents.read(self._session(database), prefix, start)
+        return found
+
+    def _arguments(self) -> list[str]:
+        interface, port = self._host.listen
+        fixed = {
+            "listen_addresses": interface,
+            "port": str(port),
+            "unix_socket_directories": "",
+            "data_directory": self._host.data,
+            "cluster_name": self._identity,
+        }
+        settings = settle(self._service, _DEFAULTS, fixed)
+        flags = (part for name, value in settings.items() for part in ("-c", f"{name}={value}"))
+        return ["-D", self._host.data, *flags]
+
+    def _answers(self) -> bool:
+        with contextlib.suppress(psycopg.Error):
+            if self._session().execute("show cluster_name").fetchall() == [(self._identity,)]:
+                return True
+        self._hang_up()
+        return False
+
+    def _connect(self, database: str) -> Connection:
+        # Spelt out in full, or libpq would take the rest from the user's PG* variables.
+        return psycopg.connect(
+            host=LOOPBACK,
+            hostaddr=LOOPBACK,
+            port=self.address[1],
+            user=USER,
+            password=PASSWORD,
+            dbname=database,
+            sslmode="disable",
+            gssencmode="disable",
+            channel_binding="disable",
+            target_session_attrs="any",
+            client_encoding="UTF8",
+            application_name="crashsweep",
+            options=_OPTIONS,
+            connect_timeout=10,
+            autocommit=True,
+            prepare_threshold=None,
+        )
+
+    def _session(self, database: str = _ADMIN) -> Connection:
+        """A kept connection. It holds no lock and no snapshot between calls."""
+        session = self._sessions.get(database)
+        if session is None or _ended(session):
+            if session:
+                session.close()
+            session = self._sessions[database] = self._connect(database)
+            session.execute(_EXEMPT)
+        return session
+
+    def _hang_up(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
+
+    def _databases(self) -> list[str]:
+        return postgres_snapshots.application_databases(self._session(), connectable=True)
+
+    def _drop_clients(self) -> None:
+        """End every other session and see it gone: CREATE and DROP DATABASE would sleep on it."""
+        admin = self._session()
+        others = admin.execute(
+            "select pid from pg_stat_activity "
+            "where backend_type = 'client backend' and pid <> pg_backend_pid()"
+        )
+        pids = [pid for (pid,) in others]
+        for database in self._sessions.keys() - {_ADMIN}:
+            self._sessions.pop(database).close()
+        # A session leaves pg_stat_activity before it leaves the list that those commands check.
+        # pg_terminate_backend looks in that list, and answers false once it has left.
+        terminate = "select pid from unnest(%s::int[]) pid where pg_terminate_backend(pid)"
+        for _ in polls("Postgres's sessions to end"):
+            if not (pids := [pid for (pid,) in admin.execute(terminate, [pids])]):
+                return
+
+    @contextlib.contextmanager
+    def _guard(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, OSError) as error:
+            last_words = "" if self._host.alive() else self._host.output()
+            raise RigFailure(
+                f"Postgres could not {action}: {error}\n{last_words}".strip()
+            ) from error
+
+
+def _ended(session: Connection) -> bool:
+    """The server writes to an idle session only to end it."""
+    if session.closed:
+        return True
+    poll = select.poll()
+    poll.register(session.fileno(), select.POLLIN)
+    return bool(poll.poll(0))

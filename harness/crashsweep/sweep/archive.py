@@ -1,0 +1,67 @@
+"""Where histories and logs are kept: a folder for each run, target and trial."""
+
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from crashsweep.config.options import Options
+from crashsweep.model.errors import CannotRun
+from crashsweep.model.history import History
+from crashsweep.model.historyfile import write_history
+from crashsweep.model.target import Target
+
+DEFAULT_FOLDER = ".crashsweep"
+# In the default folder, a run is removed once it is a day old and ten newer ones exist.
+KEPT_RUNS, KEPT_FOR = 10, 24 * 3600
+_RUN = re.compile(r"\d{8}-\d{6}-\d+")
+
+
+def shown(path: Path) -> str:
+    """Relative where that is shorter, so that it means the same on another machine."""
+    return min(os.path.relpath(path), str(path), key=len)
+
+
+def _slug(text: str, unique: str) -> str:
+    digest = hashlib.sha256(unique.encode(errors="replace")).hexdigest()[:6]
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', text).strip('-')[:80]}-{digest}"
+
+
+class Archive:
+    def __init__(self, target: Target, options: Options) -> None:
+        root = (options.output or target.folder / DEFAULT_FOLDER).absolute()
+        run = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        name = target.path.name.partition(".")[0]
+        self._folder = root / run / _slug(name, f"{target.path} {options.env}")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if not options.output:
+                (root / ".gitignore").write_text("*\n")
+                _prune(root)
+        except OSError as error:
+            raise CannotRun(
+                f"cannot keep histories in {root}: {error.strerror}. Choose a folder with --output."
+            ) from None
+
+    def save(self, history: History, logs: Mapping[str, str]) -> str:
+        folder = self._folder / _slug(history.id, history.id)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            write_history(history, folder / "history.jsonl")
+            for process, log in logs.items():
+                name = re.sub(r"[^\w.-]+", "-", process)
+                (folder / f"{name}.log").write_text(log, encoding="utf-8")
+        except OSError as error:
+            raise CannotRun(f"cannot write to {folder}: {error.strerror}") from None
+        return shown(folder)
+
+
+def _prune(root: Path) -> None:
+    runs = sorted(path for path in root.iterdir() if _RUN.fullmatch(path.name))
+    stale = time.strftime("%Y%m%d-%H%M%S", time.localtime(time.time() - KEPT_FOR))
+    for run in runs[:-KEPT_RUNS]:
+        if run.name < stale:
+            shutil.rmtree(run, ignore_errors=True)

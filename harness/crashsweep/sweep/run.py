@@ -1,0 +1,142 @@
+"""A sweep: each fault at each point of each case, on every lane, gathered into a report."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+
+from crashsweep.analysis.checks.accepts import covers, use_of
+from crashsweep.analysis.checks.judge import Check
+from crashsweep.config.options import chosen_faults
+from crashsweep.model.plan import Plan
+from crashsweep.model.result import AcceptUse, Problem, Report, TrialResult
+from crashsweep.sweep.plans import EquivalentTrials, families, likeliest_first
+from crashsweep.sweep.session import Session
+from crashsweep.sweep.verdicts import Verdicts
+
+OnTrial = Callable[[TrialResult, int, int], None]
+
+
+def plans_of(chosen: Sequence[EquivalentTrials]) -> Iterator[Plan]:
+    for family in chosen:
+        yield from (family.plan, *family.twins)
+
+
+@dataclass
+class Sweep:
+    """It can report at any moment, so an interrupted sweep still tells what it found."""
+
+    session: Session
+    checks: Sequence[Check] = ()
+    _results: dict[str, list[TrialResult]] = field(default_factory=dict)
+
+    def families(self, case: str, fault: str) -> list[EquivalentTrials]:
+        survey, options = self.session.survey, self.session.options
+        if case in survey.problems:
+            return []
+        points = survey.criteria_by_case[case].baseline.points
+        return families(case, points, fault, options.points, share=not options.exhaustive)
+
+    def whole(self) -> list[EquivalentTrials]:
+        faults = chosen_faults(self.session.target, self.session.options)
+        return [
+            f for name in faults for c in self.session.cases for f in self.families(c.name, name)
+        ]
+
+    def share(self) -> list[EquivalentTrials]:
+        """A shard is a stretch of the sweep, so that its windows are whole."""
+        whole, (index, count) = self.whole(), self.session.options.shard or (1, 1)
+        return whole[len(whole) * (index - 1) // count : len(whole) * index // count]
+
+    def accepted_families(self) -> list[EquivalentTrials]:
+        """Those that hold a trial which an `[[accept]]` entry matches."""
+        return [
+            family
+            for family in self.whole()
+            if any(
+                covers(entry, plan.case, fault.name, fault.when, fault.point)
+                for entry in self.session.target.accepts
+                for plan in plans_of([family])
+                for fault in (injection.fault for injection in plan.injections)
+            )
+        ]
+
+    def run(
+        self, chosen: Sequence[EquivalentTrials], on_trial: OnTrial | None = None
+    ) -> list[TrialResult]:
+        session, verdicts = self.session, Verdicts(self.session, self.checks)
+        order = likeliest_first(chosen) if session.options.exitfirst else chosen
+        waiting = [family for family in reversed(order) if family.plan.id not in self._results]
+        done, total = 0, len(list(plans_of(waiting)))
+        running: dict[Future[list[TrialResult]], EquivalentTrials] = {}
+        while waiting or running:
+            while waiting and len(running) < session.lanes.count:
+                family = waiting.pop()
+                running[session.threads.submit(verdicts.family, family)] = family
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                family, results = running.pop(future), future.result()
+                self._results[family.plan.id] = results
+                total += len(results) - len(family.twins) - 1
+                for result in results:
+                    done += 1
+                    if on_trial:
+                        on_trial(result, done, total)
+                    if session.options.exitfirst and result.verdict == "fail":
+                        waiting.clear()
+        return self._trials(chosen)
+
+    def accepts(self, trials: Sequence[TrialResult]) -> tuple[AcceptUse, ...]:
+        session, survey = self.session, self.session.survey
+        uses = []
+        for entry in session.target.accepts:
+            cases = [entry.case] if entry.case else [case.name for case in session.target.cases]
+            # Of a case that was not recorded, or not swept, nothing can be said.
+            if any(
+                case not in survey.criteria_by_case or case in survey.problems for case in cases
+            ):
+                continue
+            every = [
+                family.plan
+                for case in cases
+                for name in entry.faults
+                for family in families(
+                    case, survey.criteria_by_case[case].baseline.points, name, (), share=False
+                )
+            ]
+            use = use_of(entry, session.label, every, trials)
+            # One that matches no point at all is stale only in a sweep of all that it names.
+            swept = set(entry.faults) <= set(chosen_faults(session.target, session.options))
+            if use.matches or (swept and not session.options.points):
+                uses.append(use)
+        return tuple(uses)
+
+    def report(self, stopped: str | None = None) -> Report:
+        """`stopped` says why the sweep ended early."""
+        session, options = self.session, self.session.options
+        whole, share = self.whole(), self.share()
+        trials = self._trials(share)
+        frame = session.report()
+        problems, notes = [*frame.problems], [*frame.notes]
+        if left := sum(1 + len(f.twins) for f in share if f.plan.id not in self._results):
+            why = f"{stopped or 'stopped at the first failure'}, with {left:,} trials still to run"
+            problems.append(Problem(session.label, "inconclusive", why))
+        if not whole and not problems:
+            why = "no trial was selected: no point matches --point, or takes these faults"
+            problems.append(Problem(session.label, "inconclusive", why))
+        elif not problems:
+            used = {injection.fault.name for f in whole for injection in f.plan.injections}
+            if unused := [f for f in chosen_faults(session.target, options) if f not in used]:
+                notes.append(f"no point of this sweep takes {', '.join(unused)}")
+        ids = "\n".join(plan.id for plan in plans_of(whole))
+        return replace(
+            frame,
+            trials=tuple(trials),
+            problems=tuple(problems),
+            accepts=self.accepts(trials),
+            notes=tuple(notes),
+            shard=options.shard,
+            plan=hashlib.sha256(ids.encode(errors="replace")).hexdigest()[:16],
+        )
+
+    def _trials(self, chosen: Sequence[EquivalentTrials]) -> list[TrialResult]:
+        return [trial for family in chosen for trial in self._results.get(family.plan.id, ())]

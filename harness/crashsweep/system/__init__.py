@@ -1,0 +1,1 @@
+"""The operating system: processes, ports, folders and the event loop."""

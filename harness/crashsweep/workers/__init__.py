@@ -1,0 +1,1 @@
+"""Starting and supervising the user's processes."""

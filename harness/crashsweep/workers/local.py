@@ -1,0 +1,176 @@
+"""The user's processes: each is a tree, with its output."""
+
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from crashsweep.model.errors import CannotRun
+from crashsweep.model.secrets import mask
+from crashsweep.system import processes as system
+from crashsweep.system.loop import READ, Loop
+
+RUN_MARKER = "CRASHSWEEP_RUN"
+PROCESS_MARKER = "CRASHSWEEP_PROCESS"
+KEPT_OUTPUT = 256 * 1024
+
+
+class Output:
+    """Reads a pipe, and keeps the end of what came."""
+
+    def __init__(self, loop: Loop, *also: bytearray) -> None:
+        self._loop = loop
+        self._fd, self.writer = os.pipe()
+        self.data = bytearray()
+        self._sinks = (self.data, *also)
+        os.set_blocking(self._fd, False)
+        loop.watch(self._fd, READ, self._ready)
+
+    def drain(self) -> None:
+        # A pipe holds 64 KiB unless its writer asks for more, and a flood must not keep us here.
+        for _ in range(16):
+            if not self._read():
+                return
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            self._loop.forget(self._fd)
+            os.close(self._fd)
+            self._fd = -1
+
+    def _ready(self, _events: int) -> None:
+        self._read()
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._fd, 65536) if self._fd >= 0 else b""
+        except BlockingIOError:
+            return False
+        if not chunk:
+            self.close()
+        for sink in self._sinks:
+            sink += chunk
+            del sink[:-KEPT_OUTPUT]
+        return bool(chunk)
+
+
+class Process:
+    def __init__(
+        self,
+        loop: Loop,
+        name: str,
+        role: str,
+        command: Sequence[str],
+        folder: Path,
+        env: Mapping[str, str],
+    ) -> None:
+        self.name, self.role, self.command = name, role, shlex.join(command)
+        self._log = bytearray()
+        self._outputs = (Output(loop, self._log), Output(loop, self._log))
+        self.frozen = self.ended = False
+        try:
+            self._main = subprocess.Popen(
+                command,
+                cwd=folder,
+                env={**env, PROCESS_MARKER: name},
+                stdin=subprocess.DEVNULL,
+                stdout=self._outputs[0].writer,
+                stderr=self._outputs[1].writer,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._close_outputs()
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise CannotRun(f"{role} cannot start: `{self.command}` in {folder}: {cause}") from None
+        finally:
+            for output in self._outputs:
+                os.close(output.writer)
+        self._born = system.born(self._main.pid) or 0
+
+    @property
+    def status(self) -> int | None:
+        """The main process's exit status, negative for a signal."""
+        return self._main.poll()
+
+    def pids(self) -> list[int]:
+        """The whole tree: a job's process may leave its group, its session and its parent."""
+        roots = [self._main.pid] if self.status is None else []
+        if not self.ended:
+            # Once the group is empty, its number may come to be a stranger's.
+            roots += system.unadopted(self._main.pid)
+        strays = [pid for pid in system.children(os.getpid()) if self._owns(pid)]
+        return [pid for pid in system.family(roots + strays) if system.living(pid)]
+
+    def signal_main(self, number: int) -> None:
+        self._main.send_signal(number)
+
+    def signal_all(self, number: int) -> None:
+        signal_each(self.pids(), number)
+
+    def freeze(self) -> list[int]:
+        """Stop the tree, again and again until no process has forked behind our back."""
+        stopped: list[int] = []
+        while fresh := [pid for pid in self.pids() if pid not in stopped]:
+            signal_each(fresh, signal.SIGSTOP)
+            stopped += fresh
+        self.frozen = True
+        return stopped
+
+    def thaw(self) -> None:
+        self.signal_all(signal.SIGCONT)
+        self.frozen = False
+
+    def kill(self) -> None:
+        if self.ended:
+            return
+        pids = self.freeze()
+        signal_each(pids, signal.SIGKILL)
+        self._main.wait()
+        for pid in pids:
+            # Parents come first, so by its turn each is ours to wait for.
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+        self.ended = True
+        self._close_outputs()
+
+    def printed(self) -> str:
+        """Standard output alone."""
+        self._outputs[0].drain()
+        return self._outputs[0].data.decode(errors="replace")
+
+    def log(self) -> str:
+        for output in self._outputs:
+            output.drain()
+        return mask(self._log.decode(errors="replace"))
+
+    def last_lines(self, count: int = 15) -> str:
+        lines = self.log().rstrip().splitlines()[-count:] or ["(it printed nothing)"]
+        return "\n".join(f"    {line[:500]}" for line in lines)
+
+    def _close_outputs(self) -> None:
+        for output in self._outputs:
+            output.drain()
+            output.close()
+
+    def _owns(self, pid: int) -> bool:
+        """Whether a child of the lane is an orphan of this tree."""
+        if pid == self._main.pid or not system.living(pid):
+            return False
+        if marker := system.variable(pid, PROCESS_MARKER):
+            return marker == self.name
+        with suppress(OSError):
+            if os.getsid(pid) == self._main.pid:
+                return True
+        # Every server carries the run's marker. An orphan that shows neither has wiped its
+        # environment, and letting it live through a kill would be a false pass.
+        younger = (system.born(pid) or -1) >= self._born
+        return younger and not system.variable(pid, RUN_MARKER) and system.living(pid)
+
+
+def signal_each(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

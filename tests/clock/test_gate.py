@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from tests.clock.lab import PATIENCE, Lab, hear, tell
+
+SPINNER = "print('spinning')\nwhile True: pass"
+
+
+def test_a_process_that_computes_keeps_the_gate_shut(lab: Lab) -> None:
+    spinner = lab.python(SPINNER)
+    hear(spinner)
+    before = lab.gate.cpu()
+    assert lab.gate.settle(-1, 0.02) == "busy"
+    assert (spinner.pid, spinner.pid) in lab.gate.running()
+    while lab.gate.cpu() < before + 0.01:
+        assert lab.gate.settle(-1, 0.01) == "busy"
+
+
+def test_an_excused_process_does_not(lab: Lab) -> None:
+    spinner = lab.python(SPINNER)
+    hear(spinner)
+    lab.gate.excuse([spinner.pid])
+    assert lab.gate.settle(-1, PATIENCE) == "asleep"
+    lab.gate.excuse([])
+    assert lab.gate.settle(-1, 0.01) == "busy"
+
+
+def test_a_thread_started_after_the_last_proof_is_seen(lab: Lab) -> None:
+    process = lab.python(
+        f"import threading; input(); threading.Thread(target=exec, args=[{SPINNER!r}]).start()"
+    )
+    lab.settle()
+    tell(process)
+    hear(process)
+    assert lab.gate.settle(-1, 0.02) == "busy"
+
+
+def test_an_orphan_in_another_session_is_still_watched(lab: Lab) -> None:
+    parent = lab.python(
+        "import os\nif os.fork(): os._exit(0)\nos.setsid(); print(os.getpid())\nwhile True: pass"
+    )
+    orphan = int(hear(parent))
+    parent.wait()
+    try:
+        assert lab.gate.settle(-1, 0.02) == "busy"
+    finally:
+        os.kill(orphan, 9)
+        os.waitpid(orphan, 0)
+
+
+def test_something_to_read_comes_before_sleep(lab: Lab) -> None:
+    talker = lab.python("print('hello'); input()")
+    assert talker.stdout
+    assert lab.gate.settle(talker.stdout.fileno(), PATIENCE) == "readable"
+    hear(talker)
+    assert lab.gate.settle(talker.stdout.fileno(), PATIENCE) == "asleep"
+
+
+@pytest.mark.parametrize("loaded", [False, True], ids=["idle", "loaded"])
+def test_work_that_hops_between_processes_is_never_taken_for_sleep(
+    lab: Lab, compiled: Callable[[str], Path], loaded: bool
+) -> None:
+    program = compiled("pingpong")
+    hogs = [lab.python(SPINNER, None) for _ in range(min(os.cpu_count() or 1, 4) * loaded)]
+    lab.gate.excuse(hog.pid for hog in hogs)
+    ring = lab.start(program)
+    # With no patience the gate looks as often as it can.
+    while lab.gate.settle(-1, 0) != "asleep":
+        pass
+    assert ring.poll() == 0
+    assert hear(ring) == "0"
+
+
+def test_a_chain_of_short_lived_processes_is_never_taken_for_sleep(lab: Lab) -> None:
+    chain = lab.start("sh", "-c", "for i in $(seq 100); do (env true | cat); done")
+    while lab.gate.settle(-1, 0) != "asleep":
+        pass
+    assert chain.poll() == 0
+
+
+def test_threads_beyond_the_descriptor_limit_are_watched_too(lab: Lab) -> None:
+    source = (
+        "import resource, subprocess\n"
+        "from crashsweep.clock.virtual.idle import Gate\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))\n"
+        "gate = Gate()\n"
+        "idle = [subprocess.Popen(['sleep', '999']) for _ in range(20)]\n"
+        f"print(gate.settle(-1, {PATIENCE}))\n"
+        "busy = subprocess.Popen(['sh', '-c', 'while :; do :; done'])\n"
+        "print(gate.settle(-1, 0.02))\n"
+        "for process in [*idle, busy]: process.kill(); process.wait()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", source]).split() == [b"asleep", b"busy"]
+
+
+@pytest.mark.usefixtures("lab")
+def test_a_process_that_is_no_descendant_counts_once_it_is_watched() -> None:
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as sibling:
+        source = (
+            "from crashsweep.clock.virtual.idle import Gate\n"
+            "gate = Gate()\n"
+            f"print(gate.settle(-1, {PATIENCE}))\n"
+            f"gate.watch({sibling.pid})\n"
+            "print(gate.settle(-1, 0.02))"
+        )
+        try:
+            printed = subprocess.check_output([sys.executable, "-c", source])
+        finally:
+            sibling.kill()
+    assert printed.split() == [b"asleep", b"busy"]

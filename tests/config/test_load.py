@@ -1,0 +1,193 @@
+import json
+import math
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from crashsweep.config import load
+from crashsweep.config import routes as load_routes
+from crashsweep.config.load import load_target
+from crashsweep.model import names
+from crashsweep.model.target import (
+    Accept,
+    Case,
+    Delivery,
+    Expect,
+    Provider,
+    Query,
+    Route,
+    Service,
+    Source,
+    Target,
+)
+
+BASE = 'worker = "w"\nenqueue = "e {job}"\nservices = ["postgres", "redis"]\n'
+EVERYTHING = (Path(__file__).parent / "everything.toml").read_text()
+SCHEMA = json.loads((files("crashsweep") / "target.schema.json").read_text())
+REFERENCE = Path(__file__).parents[2] / "docs" / "target-file.md"
+KEYS = {
+    "": load.TOP_KEYS,
+    "service": load.SERVICE_KEYS,
+    "expect": load.EXPECT_KEYS,
+    "case": load.CASE_KEYS,
+    "faultSettings": load.FAULT_KEYS,
+    "accept": load.ACCEPT_KEYS,
+    "route": load_routes.ROUTE_KEYS,
+    "provider": load_routes.PROVIDER_KEYS,
+    "source": load_routes.SOURCE_KEYS,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        path = tmp_path / "crashsweep.toml"
+        path.write_bytes(text.encode())
+        return load_target(path)
+
+    return read
+
+
+def test_three_lines_are_a_whole_target(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path("mon café.crashsweep.toml")
+    path.write_text(BASE)
+    services = (Service("postgres"), Service("redis"))
+    assert load_target(path) == Target(tmp_path.resolve() / path, ("w",), ("e", "{job}"), services)
+
+
+def test_every_key_reaches_the_target(read):
+    target = read(EVERYTHING)
+    charges = Route(
+        "POST",
+        "/charges",
+        status=202,
+        reply={"id": "ch_{effect}", "fee": 0.5},
+        idempotency=Source("field", "reference"),
+        key_ttl=86400,
+        replay_errors=True,
+        takes=2,
+        deadline=Source("header", "Deadline"),
+        lookup="GET /charges/{reference}",
+        undone_by="POST /refunds",
+        delivery="at-most-once",
+    )
+    expect = Expect({"POST /charges": 1}, {"order": [["paid", 100]]})
+    assert target == Target(
+        path=target.path,
+        worker=("python", "my worker.py"),
+        enqueue=("python", "enqueue.py", "{job}"),
+        services=(
+            Service("postgres", "16", "pg:16", {"fsync": "off", "a.b": "1"}),
+            Service("redis"),
+        ),
+        setup=("make", "db"),
+        workers=2,
+        jobs=3,
+        grace=30,
+        horizon=5400,
+        escalated=Query("postgres", "select 1"),
+        faults=("kill", "http-429"),
+        env={"PORT": "80", "DEBUG": "true", "RATE": "1.50"},
+        sidecars={"beat": ("beat", "-n", "1")},
+        state={"order": Query("postgres", "select 2"), "stock": Query("redis", "GET stock")},
+        invariants={"jobs": Query("postgres", "select 3")},
+        routes=(charges, Route("POST", "/token", "auth.x.test", effect=False)),
+        providers=(
+            Provider("crm", "crm.x.test", app="fakes:crm"),
+            Provider("stripe", None, "stripe"),
+        ),
+        cases=(
+            Case(expect=expect),
+            Case("sold-out", {"POST /ship": 422}, ("e",), {"A": "b"}, Expect({"SMTP": 0})),
+        ),
+        durations={"timeout": math.inf},
+        accepts=(Accept("lost-effect", ("kill",), ("redis *",), "Known.", "after", "sold-out"),),
+    )
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("\n", "\r\n"),
+        ("# Every", "\ufeff# Every"),
+        ('"30s"', '"30 s"'),
+        ('"30s"', "30"),
+        ('"30s"', '"30"'),
+        ('"90m"', '"1h30m"'),
+        ('"90m"', '"90 Min"'),
+        ('["postgres", "redis"]', '["PostgreSQL", "Valkey", "redis"]'),
+        ("service.postgres", "service.PostgreSQL"),
+        ('"POST /', '" post  /'),
+        ('"GET /', '"get /'),
+        ("https://auth.x.test", "HTTP://Auth.X.test:443"),
+        ('"crm.x.test"', '"https://crm.x.test/"'),
+        ("SMTP", "mail"),
+        ('"16"', "16"),
+        ("workers = 2", 'workers = "2"'),
+        ("http-429", "HTTP_429"),
+        ("at-most-once", "At most once"),
+        ("make db", "make\xa0db"),
+        ('"make db"', "'''\nmake \\\n  db\n'''"),
+        ("[[accept]]", "[accept]"),
+        ("\n[expect]", "\n[case.default.expect]"),
+    ],
+)
+def test_a_file_as_people_type_it_gives_the_same_target(read, clean, typed):
+    assert clean in EVERYTHING
+    assert read(EVERYTHING.replace(clean, typed)) == read(EVERYTHING)
+
+
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [
+        ("GET /a", Route("GET", "/a", effect=False)),
+        ("head /a", Route("HEAD", "/a", effect=False)),
+        ("PATCH /a", Route("PATCH", "/a")),
+        ("PUT /a", Route("PUT", "/a", idempotency="natural")),
+        ("DELETE https://x.test", Route("DELETE", "/", "x.test", idempotency="natural")),
+        ("smtp", Route("SMTP", "", idempotency="none")),
+    ],
+)
+def test_a_route_takes_the_defaults_of_its_method(read, name, route):
+    assert read(f'{BASE}[route."{name}"]').routes == (route,)
+
+
+def test_all_faults_leave_out_duplicate_unless_it_is_named(read):
+    assert read(BASE + 'faults = "all"').faults == names.EVERY_FAULT
+    assert read(BASE + 'faults = ["all", "kill", "duplicate"]').faults == names.FAULTS
+
+
+def test_the_default_case_is_first_and_keeps_its_expect_to_itself(read):
+    target = read(BASE + "[case.a]\n[case.default]\nenv.A = 1\n[expect]\neffects.SMTP = 1")
+    default = Case(env={"A": "1"}, expect=Expect({"SMTP": 1}))
+    assert target.cases == (default, Case("a"))
+
+
+def test_quoted_shell_syntax_is_only_text(read):
+    assert read(BASE + "setup = '''sh -c \"a && $B\" '|' \\;'''").setup[2:] == ("a && $B", "|", ";")
+
+
+def test_a_version_keeps_its_last_zero(read):
+    assert read(BASE + "service.redis.version = 7.10").services[1].version == "7.10"
+
+
+@pytest.mark.parametrize("table", KEYS)
+def test_the_schema_the_docs_and_the_loader_agree_on_keys(table):
+    properties = (SCHEMA["$defs"][table] if table else SCHEMA)["properties"]
+    assert set(properties) == set(KEYS[table])
+    assert all(each["description"] for each in properties.values())
+    documented = re.findall(r"`[\[{ ]*(\w+)", REFERENCE.read_text(encoding="utf-8"))
+    assert set(KEYS[table]) <= set(documented)
+
+
+def test_the_schema_and_the_loader_agree_on_names():
+    defs = SCHEMA["$defs"]
+    assert defs["fault"]["enum"] == list(names.FAULTS)
+    assert defs["accept"]["properties"]["check"]["enum"] == list(names.CHECKS)
+    assert defs["route"]["properties"]["delivery"]["enum"] == list(get_args(Delivery))
+    assert defs["provider"]["properties"]["preset"]["enum"] == list(load_routes.PRESETS)
+    assert SCHEMA["properties"]["fault"]["propertyNames"]["enum"] == list(names.DURATIONS)

@@ -1,0 +1,95 @@
+"""Choosing a server's program, among stand-ins that only tell their version."""
+
+import sys
+
+import pytest
+
+from crashsweep.hosting import binaries
+from crashsweep.hosting.backend import prepare
+from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.target import Service
+
+
+def script(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def bare_machine(folder, monkeypatch):
+    monkeypatch.setenv("PATH", f"{folder}/first:{folder}/second")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    monkeypatch.setattr(binaries, "_FOLDERS", {"postgres": (), "redis": ()})
+
+
+@pytest.mark.parametrize(
+    ("version", "chosen"),
+    [(None, "first"), ("7", "first"), ("7.4", "second"), ("7.4.1", "second"), ("8", None)],
+)
+def test_the_first_server_of_the_version_is_chosen(folder, version, chosen):
+    script(folder / "first/redis-server", "echo Redis server v=7.0.15 sha=0")
+    script(folder / "second/redis-server", "echo Redis server v=7.4.1 sha=0")
+    found = binaries.find(Service("redis", version))
+    assert (found and found.path.parent.name) == chosen
+
+
+def test_valkey_stands_in_for_a_redis_that_is_too_old(folder):
+    script(folder / "first/redis-server", "echo Redis server v=6.0.16 sha=0")
+    valkey = script(folder / "second/valkey-server", "echo Valkey server v=8.1.0 sha=0")
+    assert binaries.find(Service("redis")) == binaries.Binary(valkey, (8, 1, 0))
+
+
+def test_postgres_is_found_through_pg_config_and_needs_its_initdb(folder):
+    script(folder / "first/pg_config", f"echo {folder}/hidden")
+    script(folder / "hidden/postgres", "echo 'postgres (PostgreSQL) 16.4 (Debian 16.4-1)'")
+    assert binaries.find(Service("postgres", "16")) is None
+    script(folder / "hidden/initdb", "")
+    assert binaries.find(Service("postgres", "16")).version == (16, 4)
+
+
+@pytest.mark.parametrize(
+    ("service", "message"),
+    [
+        (Service("postgres", "12"), "postgres.version is '12'; the oldest that works is 13"),
+        (Service("redis", "6.0"), "the oldest that works is 6.2"),
+        (Service("postgres", "16-alpine"), "needs plain numbers"),
+    ],
+)
+def test_a_version_that_cannot_work_is_refused(service, message):
+    with pytest.raises(UsageError, match=message):
+        prepare("local", [service], print)
+
+
+def test_an_image_that_goes_unused_is_mentioned(folder):
+    script(folder / "first/redis-server", "echo Redis server v=7.0.15 sha=0")
+    said = []
+    prepare("local", [Service("redis", image="valkey/valkey")], said.append)
+    assert said == ["redis runs as a local process, not as the image valkey/valkey"]
+
+
+def test_a_missing_server_is_installed_once_with_progress(folder, monkeypatch):
+    server = script(folder / "redis-server", "echo Redis server v=7.2.5 sha=0")
+    installer = f'echo "progress: $3"; /bin/mkdir -p "$4/bin"; /bin/cp {server} "$4/bin"'
+    monkeypatch.setattr(sys, "executable", str(script(folder / "python", installer)))
+    said = []
+    for _ in range(2):
+        assert binaries.provide(Service("redis", "7.2"), said.append).version == (7, 2, 5)
+    assert said[0].startswith(f"installing redis-server 7.2.* from conda-forge into {folder}/cache")
+    assert said[1:] == ["redis-server 7.2.*"]
+
+
+def test_a_failed_install_says_why_and_is_not_used(folder, monkeypatch):
+    server = script(folder / "redis-server", "echo Redis server v=7.2.5 sha=0")
+    installer = f'/bin/mkdir -p "$4/bin"; /bin/cp {server} "$4/bin"; echo disk full; exit 1'
+    monkeypatch.setattr(sys, "executable", str(script(folder / "python", installer)))
+    with pytest.raises(CannotRun, match=r"(?s)disk full.*put the server on PATH"):
+        binaries.provide(Service("redis"), print)
+    assert binaries.find(Service("redis")) is None
+
+
+def test_a_cache_that_cannot_be_made_names_the_way_out(folder):
+    script(folder / "cache", "")
+    with pytest.raises(CannotRun, match="Set XDG_CACHE_HOME"):
+        binaries.provide(Service("redis"), print)

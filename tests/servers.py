@@ -1,0 +1,97 @@
+"""Real servers on whichever backend the folder's `backend_name` fixture names."""
+
+import os
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from crashsweep.hosting.backend import open_backend
+from crashsweep.model.errors import CannotRun
+from crashsweep.model.target import Service
+
+ROOT = Path(__file__).parents[1]
+
+
+@contextmanager
+def open_folder():
+    # Postgres does not run as root, and no other user can enter pytest's own folders.
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+def started(backend, service, seed=None):
+    server = backend.server(service)
+    server.start(seed)
+    return server
+
+
+def connect(server, **options):
+    return psycopg.connect(server.url(server.address[1]), autocommit=True, **options)
+
+
+def sql(server, text, **options):
+    with connect(server, **options) as session:
+        cursor = session.execute(text)
+        return cursor.fetchall() if cursor.description else None
+
+
+def client(server, database=0):
+    retry = Retry(NoBackoff(), 0)
+    return redis.Redis(*server.address, database, retry=retry, decode_responses=True)
+
+
+@pytest.fixture
+def folder():
+    with open_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def backend(backend_name):
+    with open_folder() as folder, closing(open_backend(backend_name, folder, {}, {})) as backend:
+        yield backend
+
+
+@pytest.fixture(scope="module")
+def stores(backend):
+    """Gives each store empty, and starts it only for the first test that asks."""
+    running = {}
+
+    def empty(name):
+        if name not in running:
+            running[name] = started(backend, Service(name))
+            running[name].snapshot("empty")
+        running[name].restore("empty")
+        return running[name]
+
+    return empty
+
+
+@pytest.fixture
+def postgres(stores):
+    return stores("postgres")
+
+
+@pytest.fixture
+def redis_server(stores):
+    return stores("redis")
+
+
+@pytest.fixture
+def network(backend, monkeypatch):
+    built = ROOT / ".tools" / "toxiproxy-server"
+    if "CRASHSWEEP_TOXIPROXY" not in os.environ and built.exists():
+        monkeypatch.setenv("CRASHSWEEP_TOXIPROXY", str(built))
+    try:
+        network = backend.network("toxiproxy")
+    except CannotRun as error:
+        pytest.skip(str(error))
+    yield network
+    network.stop()

@@ -1,0 +1,47 @@
+from crashsweep.model.plan import parse_id
+from crashsweep.sweep.explore import Explorer, Search
+from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.verdicts import Verdicts
+from tests.targets import CHARGE, recorded, write
+
+
+def explored(session, **search):
+    explorer = Explorer(session, Search(**{"budget": 3600, "seed": 1, **search}))
+    explorer.run()
+    return explorer.report()
+
+
+def test_a_bug_that_needs_two_faults_is_found_shrunk_saved_and_replayed(tmp_path):
+    with recorded(write(tmp_path, "spends-key"), faults=("kill", "disconnect")) as session:
+        singles = Sweep(session)
+        singles.run(singles.whole())
+        assert singles.report().verdict == "pass"
+
+        [failure] = [trial for trial in explored(session).trials if trial.verdict == "fail"]
+        assert len(failure.faults) == 2
+        assert failure.findings[0].check == "duplicate-effect"
+
+        again = explored(session, seed=2)
+        assert [t.id for t in again.trials if t.verdict == "fail"] == [failure.id]
+        assert len(again.trials) <= 3
+
+        verdicts = Verdicts(session)
+        case, faults, _ = parse_id(failure.id, [])
+        assert verdicts.perform(verdicts.plan(case, faults))[0].result.verdict == "fail"
+
+
+def test_a_right_worker_passes_once_every_plan_is_tried(tmp_path):
+    with recorded(write(tmp_path), faults=("http-500",)) as session:
+        report = explored(session, max_faults=2)
+        assert report.verdict == "pass"
+        assert sorted(len(trial.faults) for trial in report.trials) == [1, 1, 2, 2, 2, 2]
+        assert explored(session, budget=0).verdict == "inconclusive"
+
+
+def test_a_worker_frozen_as_it_shuts_down_is_not_blamed_for_staying(tmp_path):
+    with recorded(write(tmp_path, grace="3s")) as session:
+        verdicts = Verdicts(session)
+        case, faults, _ = parse_id(f"sigterm before {CHARGE} then freeze after {CHARGE}", [])
+        result = verdicts.perform(verdicts.plan(case, faults))[0].result
+    assert [fault.fault for fault in result.faults] == ["sigterm", "freeze"]
+    assert result.verdict == "pass"

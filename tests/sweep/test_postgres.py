@@ -1,0 +1,42 @@
+"""What only a store with transactions, locks and tables can show."""
+
+from dataclasses import replace
+
+from crashsweep.sweep.run import Sweep
+from tests.targets import CHARGE, found, recorded, write_shop
+
+LOCK = "postgres SELECT orders"
+
+
+def swept(session, *faults, **options):
+    one = Sweep(session.narrowed(replace(session.options, faults=faults, **options)))
+    one.run(one.share())
+    return one.report()
+
+
+def test_a_silent_connection_keeps_its_lock_and_shared_results_equal_run_ones(tmp_path):
+    path = write_shop(tmp_path, "skips-locked", '[fault.timeout]\nduration = "5m"')
+    path.write_text(f"workers = 2\n{path.read_text()}")
+    with recorded(path, points=(LOCK,)) as session:
+        short = swept(session, "timeout", "disconnect")
+        whole = swept(session, "timeout", "disconnect", exhaustive=True)
+    assert [trial.id for trial in short.trials if trial.same_as] == [f"disconnect after {LOCK}"]
+    assert found(short) == found(whole) == {"lost-effect": [f"timeout after {LOCK}"]}
+
+
+def test_a_store_that_turns_read_only_refuses_the_write_of_an_open_transaction(tmp_path):
+    points = ("postgres UPDATE orders", "postgres COMMIT (UPDATE orders)")
+    with recorded(write_shop(tmp_path, "no-key"), points=points) as session:
+        report = swept(session, "read-only")
+    assert found(report) == {"duplicate-effect": [f"read-only before {name}" for name in points]}
+    assert any("read-only transaction" in row.outcome for row in report.trials[0].rows)
+
+
+def test_a_packed_id_is_found_and_neither_a_tenant_nor_an_owner_raises_an_alarm(tmp_path):
+    with recorded(write_shop(tmp_path, "packs"), points=(CHARGE, "*COMMIT (INSERT*")) as session:
+        report = swept(session, "kill", strict=True)
+        baseline = session.survey.criteria_by_case["default"].baseline
+    assert found(report) == {}
+    assert report.trials[0].endings == ("not-enqueued",)
+    assert baseline.clean.observed("enqueued").places == [["postgres jobs", "postgres orders"]]
+    assert "compared with the clean run, for a warning: postgres orders" in report.cases[0].notes
