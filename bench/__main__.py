@@ -11,11 +11,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
+from crashsweep.hosting.workspace import Workspace
 from crashsweep.model.result import Report
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES, server_on
 from crashsweep.sweep.run import Sweep
-from crashsweep.system.workspace import Workspace
 from scenarios.examples.packages import install, prepare
 from tests import targets
 from tests.processes import lane_megabytes
@@ -50,7 +51,7 @@ def floors() -> None:
             path = folder / "crashsweep.toml"
             trial = median_trial(targets.sweep(path, "kill"))
             with targets.recorded(path, clock="real", horizon=6) as session:
-                floor = 2 * session.survey.criteria_by_case["default"].baseline.latency
+                floor = 2 * session.recorded.criteria["default"].baseline.latency
         sides = f"{trial:.2f} s / {floor:.2f} s"
         row(f"`kill` trial over two worker starts, {name}", sides, f"{trial / floor:.1f}", "2")
         if name == "rq-retry":
@@ -62,13 +63,13 @@ def floors() -> None:
 @contextmanager
 def servers() -> Iterator[Mapping[str, str]]:
     with closing(Workspace()) as workspace:
-        backend = open_backend("local", workspace.folder, {}, workspace.marker)
+        backend = open_backend("local", workspace.folder, marker=workspace.marker)
         with closing(backend):
             urls = {}
             for name, variable in (("postgres", "DATABASE_URL"), ("redis", "REDIS_URL")):
-                server = backend.server(Service(name))
+                server = server_on(backend, Service(name))
                 server.start(None)
-                urls[variable] = server.url(server.address[1])
+                urls[variable] = STORES[name].url(server.host.address[1])
             yield urls
 
 

@@ -89,9 +89,9 @@ def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:
     }
     for other, theirs in others:
         for said in theirs.said:
-            twin = ours.get(said.trial)
-            if twin and said.verdict != "inconclusive" and _spell(twin) != _spell(said):
-                text = f"{said.trial}: {mode} says {_spell(twin)}, and {other} {_spell(said)}"
+            equal = ours.get(said.trial)
+            if equal and said.verdict != "inconclusive" and _spell(equal) != _spell(said):
+                text = f"{said.trial}: {mode} says {_spell(equal)}, and {other} {_spell(said)}"
                 yield Disagreement(said.trial.fault, f"modes: {text}")
 
 

@@ -12,22 +12,23 @@ ROOT = Path(__file__).parents[1]
 # By the fixed design that shows it: a file of the engine, a piece of it, and what takes its place.
 MISTAKES = {
     "seen-once": (
-        "engine/confirm.py",
-        "    if first.failures <= set(WITNESSED)",
-        "    if not (replay := attempt(_care(history))).failures:\n"
+        "sweep/confirm.py",
+        "    if first.failures <= WITNESSED",
+        "    if not (replay := attempt(_fine_steps(history))).failures:\n"
         "        return Confirmed(replay, [first, replay])\n"
-        "    if first.failures <= set(WITNESSED)",
+        "    if first.failures <= WITNESSED",
     ),
-    "silent-lock": ("engine/planning.py", " and not (point.pending or point.locks)", ""),
-    "no-peer": ("engine/peer.py", "        if self._has_asked() or (", "        if True or ("),
+    "silent-lock": ("sweep/plans.py", " and not (point.pending or point.locks)", ""),
+    "no-peer": ("lane/peer.py", "        if self._has_asked() or (", "        if True or ("),
     "numeric-status": (
-        "engine/trial.py",
-        "        if stage.real and self._looks_over():\n",
-        "        if not stage.crew.live() and stage.traces() in self._baseline.rests:\n"
-        "            return True\n"
-        "        if stage.real and self._looks_over():\n",
+        "lane/trial.py",
+        "    def _over(self) -> bool:\n",
+        "    def _over(self) -> bool:\n"
+        "        run = self._run\n"
+        "        if not (self._active or run.supervisor.live()):\n"
+        "            return observe.traces(run.rig, run.jobs.all) in self._baseline.rests\n",
     ),
-    "late-write": ("analysis/points.py", " or not (op.reads or endless)", ""),
+    "late-write": ("analysis/baseline/points.py", " or not (op.reads or endless)", ""),
 }
 
 

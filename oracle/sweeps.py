@@ -14,7 +14,7 @@ from crashsweep.config.options import Options
 from crashsweep.model.errors import CrashsweepError
 from crashsweep.model.result import Report, TrialResult
 from crashsweep.sweep.run import Sweep
-from crashsweep.sweep.session import Session
+from crashsweep.sweep.session import open_session
 from oracle.design import CALLS, PARTS, Design
 from oracle.model import IDLE, PROBE, Trial
 
@@ -70,8 +70,7 @@ def _report(design: Design, mode: str) -> Report:
     options = Options(lanes=1, backend="local", network="builtin", **MODES[mode])
     with TemporaryDirectory(prefix="oracle-") as folder:
         target = load_target(write_target(design, Path(folder)))
-        with Session(target, options) as session:
-            session.record()
+        with open_session(target, options) as session:
             swept = Sweep(session)
             swept.run(swept.share())
             return swept.report()

@@ -7,7 +7,7 @@ from typing import Any
 
 from reference_worker.backoff import backoff
 from reference_worker.database import Database
-from reference_worker.errors import Permanent, Transient
+from reference_worker.errors import Permanent
 from reference_worker.settings import Settings
 from reference_worker.shutdown import OutOfTime
 from reference_worker.stream import Job, Stream
@@ -58,9 +58,6 @@ class Queue:
         except Permanent as error:
             self._database.one("bury_job", **job._asdict(), reason=error.code)
             log.error("job=%s dead letter: %s", job.key, error.code)
-        except Transient as error:
-            self._database.one("delay_job", key=job.key, seconds=error.retry_after)
-            log.warning("job=%s %s", job.key, error)
         except OutOfTime:
             self._database.one("hand_back_job", key=job.key)
             raise

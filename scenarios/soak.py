@@ -20,11 +20,12 @@ from typing import Any
 import psycopg
 
 from crashsweep.config.load import load_target
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
+from crashsweep.hosting.workspace import Workspace
 from crashsweep.model.exchange import Call
 from crashsweep.provider.ledger import Ledger
 from crashsweep.provider.server import ProviderServer
-from crashsweep.system.workspace import Workspace
+from crashsweep.stores.registry import STORES, server_on
 from reference_worker.database import Database
 from reference_worker.migrate import apply_migrations
 from reference_worker.orders import place_order
@@ -50,7 +51,7 @@ class Deployment:
     def __init__(self, stack: ExitStack) -> None:
         target = load_target(ROOT / "scenarios" / "reference.crashsweep.toml")
         workspace = stack.enter_context(closing(Workspace()))
-        backend = open_backend("local", workspace.folder, {}, workspace.marker)
+        backend = open_backend("local", workspace.folder, marker=workspace.marker)
         stack.callback(backend.close)
         self.ledger = Ledger(target, time.monotonic, time.time)
         provider = ProviderServer(self.ledger, target, lambda s, f: threading.Timer(s, f).start())
@@ -59,10 +60,10 @@ class Deployment:
         self.env = {**os.environ, **TIMERS, **workspace.marker}
         self.env["PROVIDER_URL"] = "http://{}:{}".format(*provider.http_address)
         for service in target.services:
-            server = backend.server(service)
+            server = server_on(backend, service)
             server.start()
             name = "DATABASE_URL" if service.name == "postgres" else "REDIS_URL"
-            self.env[name] = server.url(server.address[1])
+            self.env[name] = STORES[service.name].url(server.host.address[1])
         self.settings = Settings.from_environment(self.env)
         apply_migrations(self.settings.database_url)
 

@@ -8,6 +8,8 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from crashsweep.system import processes as system
 
 
@@ -30,7 +32,7 @@ class Watched:
             self.seen[pid] = system.born(pid)
 
     def processes(self):
-        marked = [p for p in system.every_process() if self._marked(p)]
+        marked = [p for p in psutil.pids() if self._marked(p)]
         noted = [pid for pid, born in self.seen.items() if born and system.born(pid) == born]
         return [pid for pid in {*marked, *noted} if system.living(pid)]
 

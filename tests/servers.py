@@ -11,9 +11,11 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.registry import STORES, server_on
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,13 +29,15 @@ def open_folder():
 
 
 def started(backend, service, seed=None):
-    server = backend.server(service)
+    server = server_on(backend, service)
     server.start(seed)
     return server
 
 
 def connect(server, **options):
-    return psycopg.connect(server.url(server.address[1]), autocommit=True, **options)
+    return psycopg.connect(
+        STORES["postgres"].url(server.host.address[1]), autocommit=True, **options
+    )
 
 
 def sql(server, text, **options):
@@ -44,7 +48,7 @@ def sql(server, text, **options):
 
 def client(server, database=0):
     retry = Retry(NoBackoff(), 0)
-    return redis.Redis(*server.address, database, retry=retry, decode_responses=True)
+    return redis.Redis(*server.host.address, database, retry=retry, decode_responses=True)
 
 
 @pytest.fixture
@@ -55,7 +59,7 @@ def folder():
 
 @pytest.fixture(scope="module")
 def backend(backend_name):
-    with open_folder() as folder, closing(open_backend(backend_name, folder, {}, {})) as backend:
+    with open_folder() as folder, closing(open_backend(backend_name, folder)) as backend:
         yield backend
 
 
@@ -90,7 +94,7 @@ def network(backend, monkeypatch):
     if "CRASHSWEEP_TOXIPROXY" not in os.environ and built.exists():
         monkeypatch.setenv("CRASHSWEEP_TOXIPROXY", str(built))
     try:
-        network = backend.network("toxiproxy")
+        network = open_network(backend, "toxiproxy")
     except CannotRun as error:
         pytest.skip(str(error))
     yield network

@@ -8,7 +8,7 @@ from pathlib import Path
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
 from crashsweep.sweep.run import Sweep
-from crashsweep.sweep.session import Session
+from crashsweep.sweep.session import open_session
 
 APPS = Path(__file__).parent / "apps"
 TINY = [sys.executable, "-S", str(APPS / "tiny.py")]
@@ -48,8 +48,7 @@ def write_shop(folder, traits="", tables=""):
 @contextmanager
 def recorded(path, **options):
     options = {"lanes": 1, "backend": "local", **options}
-    with Session(load_target(path), Options(**options)) as session:
-        session.record()
+    with open_session(load_target(path), Options(**options)) as session:
         yield session
 
 

@@ -29,15 +29,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Call": "exchange",
-    "CrashsweepError": "errors",
-    "History": "history",
-    "Operation": "history",
-    "read_history": "historyfile",
+    "Call": "model.exchange",
+    "CrashsweepError": "model.errors",
+    "History": "model.history",
+    "Operation": "model.history",
+    "read_history": "model.historyfile",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'crashsweep' has no attribute {name!r}")
-    return getattr(import_module(f"crashsweep.model.{_MODULES.get(name, 'aiming')}"), name)
+    return getattr(import_module(f"crashsweep.{_MODULES.get(name, 'faults.aiming')}"), name)

@@ -45,11 +45,5 @@ INSERT INTO dead_letters (key, kind, payload, attempts, error_kind, reason)
 VALUES (%(key)s, %(kind)s, %(payload)s, coalesce((SELECT attempts FROM removed), 1),
         'permanent', %(reason)s);
 
--- name: delay_job
--- The next attempt is scheduled already. Retry-After can only put it off.
-UPDATE outbox
-SET due_at = greatest(due_at, now() + make_interval(secs => %(seconds)s))
-WHERE key = %(key)s;
-
 -- name: hand_back_job
 UPDATE outbox SET due_at = now() WHERE key = %(key)s;

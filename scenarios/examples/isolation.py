@@ -5,6 +5,7 @@ from pathlib import Path
 
 from crashsweep.config.load import load_target
 from crashsweep.hosting.binaries import provide
+from crashsweep.stores.registry import STORES
 from scenarios.examples.packages import succeeds
 
 _LOOPBACK_UP = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -19,5 +20,5 @@ def isolate(target: Path, command: list[str]) -> list[str] | None:
         return None
     # Inside, nothing can be downloaded, and a container's ports are out of reach.
     for service in load_target(target).services:
-        provide(service, print)
+        provide(STORES[service.name].program, service, print)
     return [*prefix, *command, "--backend", "local"]

@@ -24,7 +24,9 @@ ROUTES = {
 def history(calls, state=None, *, fault="kill", escalated=False, places=(), jobs=(JOB,)):
     """`calls` is words such as `charge`, `ship!` for a refusal, or `refund:charge=id2`."""
     events = [
-        Observation(0, "enqueued", [{"order": [["new"]]}], [False], [["redis queue"]]),
+        Observation(
+            0, "enqueued", [{"order": [["new"]]}], [False], [["redis queue"]], stores=[["redis"]]
+        ),
         Lifecycle(0, "worker 1", "worker", "started"),
         Fired(0, fault, "after", "worker 1", "a point", "an operation"),
     ]
@@ -35,7 +37,8 @@ def history(calls, state=None, *, fault="kill", escalated=False, places=(), jobs
         refusal = replace(call, status=422, outcome="refused")
         events.append(refusal if "!" in word else replace(call, references=(f"id{number}",)))
     rows = {"order": [[state]]} if state else {}
-    events.append(Observation(99, "final", [rows], [escalated], [list(places)]))
+    stores = [sorted({place.split()[0] for place in places})]
+    events.append(Observation(99, "final", [rows], [escalated], [list(places)], stores=stores))
     every = tuple(Job({"job": job}, (job,)) for job in jobs)
     return History("a trial", "default", "virtual", 86400, every, tuple(events))
 
@@ -61,7 +64,15 @@ def criteria_of(first, second, *routes):
 
 def place(*rows):
     query = '"select {column} from orders"'
-    return Place(rows=list(rows), before=[], serial=[], fleeting=False, whole=True, query=query)
+    return Place(
+        name="orders",
+        rows=list(rows),
+        before=[],
+        serial=[],
+        fleeting=False,
+        whole=True,
+        query=query,
+    )
 
 
 def with_contents(run, moment, contents):

@@ -13,12 +13,13 @@ from pathlib import Path
 
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
+from crashsweep.lane.messages import RecordIdle
 from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.historyfile import read_history, write_history
 from crashsweep.model.plan import Fault, Point
-from crashsweep.sweep.record import record_case, record_idle
-from crashsweep.sweep.session import Session
-from crashsweep.sweep.verdicts import Verdicts
+from crashsweep.sweep.record import record_case
+from crashsweep.sweep.runner import TrialRunner
+from crashsweep.sweep.session import open_session
 from scenarios.examples.catalogue import find
 from scenarios.examples.packages import environment
 
@@ -47,20 +48,19 @@ def record(name, scratch):
     [example] = find(name)
     os.environ.update(environment(example, example.sweeps[0]))
     target = load_target(example.folder / "crashsweep.toml")
-    with Session(target, Options(lanes=1, polls=200, output=scratch / "output")) as session:
-        session.record()
+    with open_session(target, Options(lanes=1, polls=200, output=scratch / "output")) as session:
         [case] = target.cases
-        baseline, *cleans = record_case(session.lanes, case, record_idle(session.lanes, case))
+        baseline, *cleans = record_case(session.lanes, case, session.lanes.ask(RecordIdle(case)))
         (scratch / "idle.txt").write_text(repr(asdict(baseline.idle_profile)))
         for part, run in zip(("first", "second"), cleans, strict=True):
             write_history(run.history, scratch / f"{part}.jsonl")
             facts = {k: set(v) if isinstance(v, frozenset) else v for k, v in asdict(run).items()}
             del facts["history"]
             (scratch / f"{part}.txt").write_text(repr(facts))
-        verdicts = Verdicts(session)
+        runner = TrialRunner(session)
         for when in ("before", "after"):
-            plan = verdicts.plan(case.name, [Fault("kill", when, "provider POST /charges")])
-            write_history(verdicts.perform(plan)[0].history, scratch / f"{when}.jsonl")
+            plan = runner.plan(case.name, [Fault("kill", when, "provider POST /charges")])
+            write_history(runner.perform(plan)[0].history, scratch / f"{when}.jsonl")
     FOLDER.mkdir(exist_ok=True)
     with zipfile.ZipFile(FOLDER / f"{name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for file in sorted(scratch.glob("*.*")):

@@ -10,10 +10,11 @@ import pytest
 
 from crashsweep.analysis.baseline import masks, traffic
 from crashsweep.analysis.baseline.points import build_baseline, job_operations
-from crashsweep.analysis.baseline.status import standing
+from crashsweep.analysis.baseline.status import job_status
 from crashsweep.model.baseline import IdleProfile, Recording
-from crashsweep.model.exchange import Command, Request
+from crashsweep.model.exchange import Command, Message
 from crashsweep.model.history import Idle, Job, Operation
+from crashsweep.wire.http import HTTP
 from tests.analysis.histories import JOB, history
 
 
@@ -35,8 +36,8 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     clean = replace(history(""), events=(write(0), write(0.1)))
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
     baseline = build_baseline(IdleProfile(), recording, recording)
-    assert standing(clean.events, (), baseline, escalated=False) == "done"
-    assert standing(clean.events[:1], (), baseline, escalated=False) == "waiting"
+    assert job_status(clean.events, (), baseline, escalated=False) == "done"
+    assert job_status(clean.events[:1], (), baseline, escalated=False) == "waiting"
 
 
 def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finished():
@@ -45,21 +46,20 @@ def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finis
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
     baseline = build_baseline(IdleProfile(), recording, recording)
     late = replace(call, process="worker 2", call=2)
-    claimed = (("postgres jobs", "running"),)
+    claimed = (("postgres", "jobs", "running"),)
 
-    assert standing([*clean.events, late], (), baseline, escalated=False) == "done"
-    assert standing([*clean.events, late], claimed, baseline, escalated=False) == "waiting"
-    assert standing([*clean.events, call], (), baseline, escalated=False) == "waiting"
-    assert standing([call, late], (), baseline, escalated=False) == "waiting"
+    assert job_status([*clean.events, late], (), baseline, escalated=False) == "done"
+    assert job_status([*clean.events, late], claimed, baseline, escalated=False) == "waiting"
+    assert job_status([*clean.events, call], (), baseline, escalated=False) == "waiting"
+    assert job_status([call, late], (), baseline, escalated=False) == "waiting"
 
 
 @pytest.mark.parametrize("pack", [lambda raw: raw, gzip.compress])
 def test_an_id_is_found_in_base64_and_in_gzip(pack):
     payload = base64.b64encode(pack(f'{{"task": "charge", "order": {JOB}}}'.encode())).decode()
-    request = Request((Command("LPUSH", ("jobs", payload)),))
-    sent = traffic.classify_request(
-        "worker", "redis", request, [Job({}, (JOB,))], IdleProfile(), ()
-    )
+    message = Message((Command("LPUSH", ("jobs", payload)),))
+    said, classifier = HTTP.describe("queue", message), traffic.Classifier(IdleProfile())
+    sent = classifier.take_message("worker", "queue", message, said, [Job({}, (JOB,))], ())
     assert sent.jobs == (0,)
 
 

@@ -53,7 +53,9 @@ def test_a_bare_machine_is_told_how_to_get_each_part_and_nothing_is_installed(
 
 
 def test_local_programs_are_named(doctor, monkeypatch, tmp_path):
-    monkeypatch.setattr(binaries, "find", lambda s: binaries.Binary(Path("/bin", s.name), (16, 2)))
+    monkeypatch.setattr(
+        binaries, "find", lambda _, s: binaries.Binary(Path("/bin", s.name), (16, 2))
+    )
     (tmp_path / "toxiproxy-server").touch(mode=0o755)
     doctor().fnmatch_lines(
         [

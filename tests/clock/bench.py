@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import server_on
 from tests.clock.lab import Lab
 
 DAY = 86_400
@@ -49,10 +50,10 @@ def main() -> None:
         folder.chmod(0o755)
         lab = Lab(folder)
         stack.callback(lab.close)
-        backend = open_backend("local", folder, lab.page.env("server"), {})
+        backend = open_backend("local", folder, virtual=lab.page.env("server"))
         stack.callback(backend.close)
         for service in (Service("postgres"), Service("redis")):
-            server = backend.server(service)
+            server = server_on(backend, service)
             stack.callback(server.stop)
             with lab.page.flowing():
                 server.start()

@@ -21,15 +21,6 @@ def test_a_process_that_computes_keeps_the_gate_shut(lab: Lab) -> None:
         assert lab.gate.settle(-1, 0.01) == "busy"
 
 
-def test_an_excused_process_does_not(lab: Lab) -> None:
-    spinner = lab.python(SPINNER)
-    hear(spinner)
-    lab.gate.excuse([spinner.pid])
-    assert lab.gate.settle(-1, PATIENCE) == "asleep"
-    lab.gate.excuse([])
-    assert lab.gate.settle(-1, 0.01) == "busy"
-
-
 def test_a_thread_started_after_the_last_proof_is_seen(lab: Lab) -> None:
     process = lab.python(
         f"import threading; input(); threading.Thread(target=exec, args=[{SPINNER!r}]).start()"
@@ -66,14 +57,20 @@ def test_work_that_hops_between_processes_is_never_taken_for_sleep(
     lab: Lab, compiled: Callable[[str], Path], loaded: bool
 ) -> None:
     program = compiled("pingpong")
-    hogs = [lab.python(SPINNER, None) for _ in range(min(os.cpu_count() or 1, 4) * loaded)]
-    lab.gate.excuse(hog.pid for hog in hogs)
-    ring = lab.start(program)
-    # With no patience the gate looks as often as it can.
-    while lab.gate.settle(-1, 0) != "asleep":
-        pass
-    assert ring.poll() == 0
-    assert hear(ring) == "0"
+    for _ in range(min(os.cpu_count() or 1, 4) * loaded):
+        lab.python(SPINNER, None)
+    # In a process of its own, so that the load is not among the descendants that it waits for.
+    source = f"""
+import subprocess
+from crashsweep.clock.virtual.idle import IdleDetector
+gate, ring = IdleDetector(), subprocess.Popen([{str(program)!r}])
+# With no patience the gate looks as often as it can.
+while gate.settle(-1, 0) != "asleep":
+    pass
+assert ring.poll() == 0
+"""
+    ring = lab.start(sys.executable, "-c", source, role=None)
+    assert (ring.wait(), hear(ring)) == (0, "0")
 
 
 def test_a_chain_of_short_lived_processes_is_never_taken_for_sleep(lab: Lab) -> None:
@@ -86,9 +83,9 @@ def test_a_chain_of_short_lived_processes_is_never_taken_for_sleep(lab: Lab) -> 
 def test_threads_beyond_the_descriptor_limit_are_watched_too(lab: Lab) -> None:
     source = (
         "import resource, subprocess\n"
-        "from crashsweep.clock.virtual.idle import Gate\n"
+        "from crashsweep.clock.virtual.idle import IdleDetector\n"
         "resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))\n"
-        "gate = Gate()\n"
+        "gate = IdleDetector()\n"
         "idle = [subprocess.Popen(['sleep', '999']) for _ in range(20)]\n"
         f"print(gate.settle(-1, {PATIENCE}))\n"
         "busy = subprocess.Popen(['sh', '-c', 'while :; do :; done'])\n"
@@ -102,8 +99,8 @@ def test_threads_beyond_the_descriptor_limit_are_watched_too(lab: Lab) -> None:
 def test_a_process_that_is_no_descendant_counts_once_it_is_watched() -> None:
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as sibling:
         source = (
-            "from crashsweep.clock.virtual.idle import Gate\n"
-            "gate = Gate()\n"
+            "from crashsweep.clock.virtual.idle import IdleDetector\n"
+            "gate = IdleDetector()\n"
             f"print(gate.settle(-1, {PATIENCE}))\n"
             f"gate.watch({sibling.pid})\n"
             "print(gate.settle(-1, 0.02))"

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.hosting.docker import programs
 from crashsweep.hosting.docker.host import ContainerHost, Site
-from crashsweep.lane.rig import NeedsRealClock
-from crashsweep.model.errors import RigFailure
+from crashsweep.model.errors import NeedsRealClock, RigFailure
+from crashsweep.stores.registry import STORES
 from tests.clock.lab import Lab, hear
 
 NOBODY = 65534
@@ -54,7 +53,7 @@ def test_a_signal_that_is_not_permitted_names_the_causes_and_is_still_owed(
 @root
 def test_a_container_that_may_not_be_signalled_needs_the_real_clock(lab: Lab, folder: Path) -> None:
     site, env = Site(None, folder, None), lab.page.env("server")
-    host = ContainerHost(site, "redis:8", programs.STORES["redis"], env)
+    host = ContainerHost(site, "redis", "redis:8", STORES["redis"].program, env)
     host._pid = lab.start("cat", role="server").pid
     lab.settle()
     try:

@@ -6,26 +6,25 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.hosting import binaries
-from crashsweep.hosting.backend import open_backend
-from crashsweep.model.target import Service, Store
+from crashsweep.hosting.choose import open_backend
+from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES, server_on
 from tests.clock.lab import Lab
 
-Run = Callable[[Store, str], str]
+Run = Callable[[str, str], str]
 
 
 @pytest.fixture
 def run_against(lab: Lab, folder: Path) -> Iterator[Run]:
     """Runs a client's source, with the server's `url` defined, and returns what it printed."""
-    backend = open_backend("local", folder, lab.page.env("server"), {})
+    backend = open_backend("local", folder, virtual=lab.page.env("server"))
     started = []
 
-    def run(name: Store, source: str) -> str:
-        binaries.provide(Service(name), print)
-        started.append(server := backend.server(Service(name)))
+    def run(name: str, source: str) -> str:
+        started.append(server := server_on(backend, Service(name)))
         with lab.page.flowing():
             server.start()
-        url = server.url(server.upstream[1])
+        url = STORES[name].url(server.host.address[1])
         return lab.finish(lab.start(sys.executable, "-c", f"url = {url!r}\n{source}"))
 
     yield run

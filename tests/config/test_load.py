@@ -1,20 +1,19 @@
 import json
 import math
 import re
+import tomllib
 from importlib.resources import files
 from pathlib import Path
-from typing import get_args
 
+import jsonschema
 import pytest
 
-from crashsweep.config import load
-from crashsweep.config import routes as load_routes
+from crashsweep.config.definition import schema
 from crashsweep.config.load import load_target
-from crashsweep.model import names
+from crashsweep.faults.kinds import EVERY_FAULT, KINDS
 from crashsweep.model.target import (
     Accept,
     Case,
-    Delivery,
     Expect,
     Provider,
     Query,
@@ -28,17 +27,6 @@ BASE = 'worker = "w"\nenqueue = "e {job}"\nservices = ["postgres", "redis"]\n'
 EVERYTHING = (Path(__file__).parent / "everything.toml").read_text()
 SCHEMA = json.loads((files("crashsweep") / "target.schema.json").read_text())
 REFERENCE = Path(__file__).parents[2] / "docs" / "target-file.md"
-KEYS = {
-    "": load.TOP_KEYS,
-    "service": load.SERVICE_KEYS,
-    "expect": load.EXPECT_KEYS,
-    "case": load.CASE_KEYS,
-    "faultSettings": load.FAULT_KEYS,
-    "accept": load.ACCEPT_KEYS,
-    "route": load_routes.ROUTE_KEYS,
-    "provider": load_routes.PROVIDER_KEYS,
-    "source": load_routes.SOURCE_KEYS,
-}
 
 
 @pytest.fixture
@@ -157,8 +145,8 @@ def test_a_route_takes_the_defaults_of_its_method(read, name, route):
 
 
 def test_all_faults_leave_out_duplicate_unless_it_is_named(read):
-    assert read(BASE + 'faults = "all"').faults == names.EVERY_FAULT
-    assert read(BASE + 'faults = ["all", "kill", "duplicate"]').faults == names.FAULTS
+    assert read(BASE + 'faults = "all"').faults == EVERY_FAULT
+    assert read(BASE + 'faults = ["all", "kill", "duplicate"]').faults == tuple(KINDS)
 
 
 def test_the_default_case_is_first_and_keeps_its_expect_to_itself(read):
@@ -175,19 +163,26 @@ def test_a_version_keeps_its_last_zero(read):
     assert read(BASE + "service.redis.version = 7.10").services[1].version == "7.10"
 
 
-@pytest.mark.parametrize("table", KEYS)
-def test_the_schema_the_docs_and_the_loader_agree_on_keys(table):
-    properties = (SCHEMA["$defs"][table] if table else SCHEMA)["properties"]
-    assert set(properties) == set(KEYS[table])
-    assert all(each["description"] for each in properties.values())
+def test_the_schema_that_ships_is_the_definitions():
+    shipped = (files("crashsweep") / "target.schema.json").read_text()
+    assert shipped == schema(), "run `python -m crashsweep.config.definition`"
+
+
+def test_every_key_is_described_in_the_schema_and_in_the_manual():
+    keys = []
+    json.loads(
+        schema(), object_hook=lambda each: keys.extend(each.get("properties", {}).items()) or each
+    )
     documented = re.findall(r"`[\[{ ]*(\w+)", REFERENCE.read_text(encoding="utf-8"))
-    assert set(KEYS[table]) <= set(documented)
+    assert {"worker", "same_as", "header", "computing"} <= dict(keys).keys() <= set(documented)
+    assert all(key["description"] for _, key in keys)
 
 
-def test_the_schema_and_the_loader_agree_on_names():
-    defs = SCHEMA["$defs"]
-    assert defs["fault"]["enum"] == list(names.FAULTS)
-    assert defs["accept"]["properties"]["check"]["enum"] == list(names.CHECKS)
-    assert defs["route"]["properties"]["delivery"]["enum"] == list(get_args(Delivery))
-    assert defs["provider"]["properties"]["preset"]["enum"] == list(load_routes.PRESETS)
-    assert SCHEMA["properties"]["fault"]["propertyNames"]["enum"] == list(names.DURATIONS)
+def test_the_schema_takes_every_example_and_no_misspelt_key():
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    examples = list((REFERENCE.parents[1] / "scenarios").glob("*/*/crashsweep.toml"))
+    assert examples
+    for path in examples:
+        validator.validate(tomllib.loads(path.read_text()))
+    for wrong in ("horizn = 1", "faults = ['kil']", "service.mongo = {}", "limit.polls = -1"):
+        assert not validator.is_valid(tomllib.loads(BASE + wrong))

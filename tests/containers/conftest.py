@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from crashsweep.hosting.backend import prepare
+from crashsweep.hosting.choose import prepare
 from crashsweep.hosting.docker.daemon import find_engine
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import programs
 from tests.servers import (  # noqa: F401
     backend,
     folder,
@@ -23,7 +24,7 @@ from tests.servers import (  # noqa: F401
 def engine():
     try:
         found = find_engine()
-        prepare("docker", [Service("postgres"), Service("redis")], print)
+        prepare("docker", programs([Service("postgres"), Service("redis")]), print)
     except CannotRun as error:
         if "PRIVATE_ENGINE" in os.environ:
             raise

@@ -10,28 +10,32 @@ from pathlib import Path
 import pytest
 
 from crashsweep.clock.virtual.idle import IdleDetector, unavailable
-from crashsweep.clock.virtual.shared import Page
-from crashsweep.hosting.backend import choose_backend, open_backend, prepare
+from crashsweep.clock.virtual.shared import SharedTime
+from crashsweep.hosting import workspace
+from crashsweep.hosting.choose import choose_backend, open_backend, prepare
 from crashsweep.hosting.docker.backend import ContainerBackend
 from crashsweep.hosting.docker.daemon import find_engine
-from crashsweep.hosting.host import LOOPBACK, PATIENCE, polls
-from crashsweep.lane.rig import NeedsRealClock
-from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.hosting.host import PATIENCE, patiently
+from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure
 from crashsweep.model.target import Service
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.registry import programs
 from crashsweep.system import processes as system
-from crashsweep.system import workspace
+from crashsweep.system.sockets import LOOPBACK
 from tests.servers import client, sql, started
 
 A_RUN = """
 import sys
 from crashsweep.model.target import Service
-from crashsweep.hosting.backend import open_backend
-from crashsweep.system.workspace import USED_CONTAINERS, Workspace
+from crashsweep.hosting.choose import open_backend
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.registry import server_on
+from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
 
 run = Workspace()
 (run.folder / USED_CONTAINERS).touch()
-backend = open_backend("docker", run.folder, {}, run.marker)
-backend.server(Service("redis")).start()
+backend = open_backend("docker", run.folder, marker=run.marker)
+server_on(backend, Service("redis")).start()
 print(run.folder, flush=True)
 sys.stdin.read()
 """
@@ -55,7 +59,7 @@ def listening(pid):
 @pytest.fixture
 def own(engine, folder):
     """A backend for one test."""
-    with closing(open_backend("docker", folder, {}, {})) as backend:
+    with closing(open_backend("docker", folder)) as backend:
         yield backend
 
 
@@ -64,8 +68,8 @@ def clocked(native, folder):
     """A backend whose stores are on a virtual clock, with its page and its gate."""
     if reason := unavailable():
         pytest.skip(reason)
-    with closing(IdleDetector()) as gate, closing(Page(folder, gate)) as page:
-        backend = open_backend("docker", folder, page.env("server"), {}, gate.watch)
+    with closing(IdleDetector()) as gate, closing(SharedTime(folder, gate)) as page:
+        backend = open_backend("docker", folder, virtual=page.env("server"), watch=gate.watch)
         with closing(backend):
             yield backend, page, gate
 
@@ -77,7 +81,7 @@ def test_auto_takes_containers(engine):
 def test_all_three_are_containers_on_loopback_and_closing_removes_them(native, own, folder):
     for name in ("postgres", "redis"):
         started(own, Service(name))
-    assert (own.name, own.network("auto").name) == ("docker", "toxiproxy")
+    assert open_network(own, "auto").name == "toxiproxy"
     made, pids = containers_of(native, folder), own.pids()
     volumes = {mount["Name"] for c in made for mount in c["Mounts"] if mount["Type"] == "volume"}
     assert len(made) == len(pids) == 3
@@ -93,7 +97,7 @@ def test_all_three_are_containers_on_loopback_and_closing_removes_them(native, o
 
 def test_an_engine_that_is_apart_publishes_on_loopback_and_keeps_its_ports(engine, folder):
     apart = dataclasses.replace(find_engine(), apart="it is in a virtual machine")
-    with closing(ContainerBackend(apart, folder, {}, {})) as backend:
+    with closing(ContainerBackend(apart, folder, {}, None)) as backend:
         postgres, redis = (started(backend, Service(name)) for name in ("postgres", "redis"))
         sql(postgres, "create table orders as select 1 as id")
         client(redis).set("stock", 5)
@@ -104,7 +108,7 @@ def test_an_engine_that_is_apart_publishes_on_loopback_and_keeps_its_ports(engin
 
         ports = [port for made in containers_of(engine, folder) for port in made["Ports"]]
         published = {(port["IP"], port["PublicPort"]) for port in ports if "PublicPort" in port}
-        assert published == {postgres.address, redis.address}
+        assert published == {postgres.host.address, redis.host.address}
 
         postgres.export(folder / "seed")
         assert started(backend, Service("postgres"), folder / "seed").query("table orders") == [[1]]
@@ -112,7 +116,7 @@ def test_an_engine_that_is_apart_publishes_on_loopback_and_keeps_its_ports(engin
 
 def test_the_image_and_its_version_can_be_chosen(engine, own, folder):
     valkey = Service("redis", version="9", image="valkey/valkey")
-    prepare("docker", [valkey], print)
+    prepare("docker", programs([valkey]), print)
     server = started(own, valkey)
     assert client(server).info("server")["valkey_version"].startswith("9.")
     assert [made["Image"] for made in containers_of(engine, folder)] == ["valkey/valkey:9"]
@@ -128,7 +132,7 @@ def test_an_image_that_cannot_be_pulled_is_named(native, monkeypatch):
         refusing.bind((LOOPBACK, 0))
         image = f"{LOOPBACK}:{refusing.getsockname()[1]}/missing:1"
         with pytest.raises(CannotRun, match=rf"(?s)could not pull {image}.*\[service.redis\]"):
-            prepare("docker", [Service("redis", image=image)], print)
+            prepare("docker", programs([Service("redis", image=image)]), print)
 
         monkeypatch.setenv("CRASHSWEEP_TOXIPROXY_IMAGE", image)
         said = []
@@ -151,10 +155,10 @@ def test_the_clock_wakes_a_server_in_a_container(clocked):
     backend, page, gate = clocked
     with page.flowing():
         server = started(backend, Service("redis"))
-    with socket.create_connection(server.address, PATIENCE) as worker:
+    with socket.create_connection(server.host.address, PATIENCE) as worker:
         worker.sendall(b"BRPOP queue 3600\r\n")
         with client(server) as app:
-            for _ in polls("Redis to block the client"):
+            for _ in patiently("Redis to block the client"):
                 if app.info("clients")["blocked_clients"]:
                     break
         assert gate.settle(worker.fileno(), PATIENCE) == "asleep"
@@ -165,7 +169,7 @@ def test_the_clock_wakes_a_server_in_a_container(clocked):
 
 def test_an_image_that_cannot_load_the_clock_says_why_and_works_without_it(clocked, own):
     alpine, (backend, page, _) = Service("redis", "8-alpine"), clocked
-    prepare("docker", [alpine], print)
+    prepare("docker", programs([alpine]), print)
     with page.flowing(), pytest.raises(NeedsRealClock, match="redis:8-alpine cannot load"):
         started(backend, alpine)
     assert client(started(own, alpine)).ping()

@@ -29,7 +29,7 @@ def play(protocol, script, sizes):
         return None
     assert talk.said(CLIENT).startswith(joined(talk.outgoing))
     assert talk.said(SERVER) == joined(talk.incoming)
-    answered = [piece.request for piece in talk.incoming if piece.reply]
+    answered = [piece.message for piece in talk.incoming if piece.reply]
     assert list(map(id, answered)) == list(map(id, talk.requests[: len(answered)]))
     values = [arg for request in talk.requests for each in request.commands for arg in each.args]
     values += [value for reply in talk.replies for value in reply.values]

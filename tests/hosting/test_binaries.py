@@ -1,13 +1,16 @@
 """Choosing a server's program, among stand-ins that only tell their version."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
 from crashsweep.hosting import binaries
-from crashsweep.hosting.backend import prepare
+from crashsweep.hosting.choose import prepare
+from crashsweep.hosting.program import Binary
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES, programs
 
 
 def script(path, body):
@@ -21,7 +24,8 @@ def script(path, body):
 def bare_machine(folder, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}/first:{folder}/second")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
-    monkeypatch.setattr(binaries, "_FOLDERS", {"postgres": (), "redis": ()})
+    for store in STORES.values():
+        monkeypatch.setattr(store, "program", replace(store.program, folders=()))
 
 
 @pytest.mark.parametrize(
@@ -31,22 +35,22 @@ def bare_machine(folder, monkeypatch):
 def test_the_first_server_of_the_version_is_chosen(folder, version, chosen):
     script(folder / "first/redis-server", "echo Redis server v=7.0.15 sha=0")
     script(folder / "second/redis-server", "echo Redis server v=7.4.1 sha=0")
-    found = binaries.find(Service("redis", version))
+    found = binaries.find(STORES["redis"].program, Service("redis", version))
     assert (found and found.path.parent.name) == chosen
 
 
 def test_valkey_stands_in_for_a_redis_that_is_too_old(folder):
     script(folder / "first/redis-server", "echo Redis server v=6.0.16 sha=0")
     valkey = script(folder / "second/valkey-server", "echo Valkey server v=8.1.0 sha=0")
-    assert binaries.find(Service("redis")) == binaries.Binary(valkey, (8, 1, 0))
+    assert binaries.find(STORES["redis"].program, Service("redis")) == Binary(valkey, (8, 1, 0))
 
 
 def test_postgres_is_found_through_pg_config_and_needs_its_initdb(folder):
     script(folder / "first/pg_config", f"echo {folder}/hidden")
     script(folder / "hidden/postgres", "echo 'postgres (PostgreSQL) 16.4 (Debian 16.4-1)'")
-    assert binaries.find(Service("postgres", "16")) is None
+    assert binaries.find(STORES["postgres"].program, Service("postgres", "16")) is None
     script(folder / "hidden/initdb", "")
-    assert binaries.find(Service("postgres", "16")).version == (16, 4)
+    assert binaries.find(STORES["postgres"].program, Service("postgres", "16")).version == (16, 4)
 
 
 @pytest.mark.parametrize(
@@ -59,13 +63,13 @@ def test_postgres_is_found_through_pg_config_and_needs_its_initdb(folder):
 )
 def test_a_version_that_cannot_work_is_refused(service, message):
     with pytest.raises(UsageError, match=message):
-        prepare("local", [service], print)
+        prepare("local", programs([service]), print)
 
 
 def test_an_image_that_goes_unused_is_mentioned(folder):
     script(folder / "first/redis-server", "echo Redis server v=7.0.15 sha=0")
     said = []
-    prepare("local", [Service("redis", image="valkey/valkey")], said.append)
+    prepare("local", programs([Service("redis", image="valkey/valkey")]), said.append)
     assert said == ["redis runs as a local process, not as the image valkey/valkey"]
 
 
@@ -75,7 +79,9 @@ def test_a_missing_server_is_installed_once_with_progress(folder, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(script(folder / "python", installer)))
     said = []
     for _ in range(2):
-        assert binaries.provide(Service("redis", "7.2"), said.append).version == (7, 2, 5)
+        assert binaries.provide(
+            STORES["redis"].program, Service("redis", "7.2"), said.append
+        ).version == (7, 2, 5)
     assert said[0].startswith(f"installing redis-server 7.2.* from conda-forge into {folder}/cache")
     assert said[1:] == ["redis-server 7.2.*"]
 
@@ -85,11 +91,11 @@ def test_a_failed_install_says_why_and_is_not_used(folder, monkeypatch):
     installer = f'/bin/mkdir -p "$4/bin"; /bin/cp {server} "$4/bin"; echo disk full; exit 1'
     monkeypatch.setattr(sys, "executable", str(script(folder / "python", installer)))
     with pytest.raises(CannotRun, match=r"(?s)disk full.*put the server on PATH"):
-        binaries.provide(Service("redis"), print)
-    assert binaries.find(Service("redis")) is None
+        binaries.provide(STORES["redis"].program, Service("redis"), print)
+    assert binaries.find(STORES["redis"].program, Service("redis")) is None
 
 
 def test_a_cache_that_cannot_be_made_names_the_way_out(folder):
     script(folder / "cache", "")
     with pytest.raises(CannotRun, match="Set XDG_CACHE_HOME"):
-        binaries.provide(Service("redis"), print)
+        binaries.provide(STORES["redis"].program, Service("redis"), print)

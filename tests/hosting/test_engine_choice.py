@@ -11,12 +11,12 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from crashsweep.hosting.backend import choose_backend, open_backend, remove_containers
+from crashsweep.hosting.choose import choose_backend, open_backend, remove_containers
 from crashsweep.hosting.docker import daemon as engine
 from crashsweep.hosting.docker import images
-from crashsweep.lane.rig import NeedsRealClock
-from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.errors import CannotRun, NeedsRealClock, UsageError
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES
 
 NATIVE = {"ApiVersion": "1.41", "OSType": "linux", "KernelVersion": platform.release()}
 
@@ -103,7 +103,7 @@ def test_an_engine_that_the_virtual_clock_cannot_reach_says_why(info, folder, sa
     info |= says
     assert choose_backend("auto") == "docker"
     with pytest.raises(NeedsRealClock, match=f"the container engine {reason}"):
-        open_backend("docker", folder, {"LD_PRELOAD": "clock.so"}, {})
+        open_backend("docker", folder, virtual={"LD_PRELOAD": "clock.so"})
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_an_engine_whose_servers_could_not_be_reached_is_refused(says, beside_us
     ],
 )
 def test_the_version_is_the_tag_unless_the_image_has_one(version, image, chosen):
-    assert images.of(Service("postgres", version, image)) == chosen
+    assert images.of(STORES["postgres"].program, Service("postgres", version, image)) == chosen
 
 
 def test_an_official_image_that_is_too_old_is_refused():
     with pytest.raises(UsageError, match="the oldest that works is 13"):
-        images.of(Service("postgres", "12-alpine"))
+        images.of(STORES["postgres"].program, Service("postgres", "12-alpine"))

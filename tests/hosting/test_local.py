@@ -11,11 +11,14 @@ from pathlib import Path
 import pytest
 
 from crashsweep.hosting import binaries, local
-from crashsweep.hosting.backend import open_backend
-from crashsweep.hosting.host import LOOPBACK, Port, polls
+from crashsweep.hosting.choose import open_backend
+from crashsweep.hosting.host import patiently
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.registry import server_on
 from crashsweep.system import processes as system
+from crashsweep.system.sockets import LOOPBACK, Port
 from tests.servers import client, connect, started
 
 linux = pytest.mark.skipif(not system.LINUX, reason="needs /proc, or a signal that only Linux has")
@@ -24,12 +27,14 @@ PARENT = """
 import sys
 from pathlib import Path
 from crashsweep.model.target import Service
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.registry import server_on
 
-backend = open_backend("local", Path(sys.argv[1]), {}, {})
+backend = open_backend("local", Path(sys.argv[1]))
 for name in ("postgres", "redis"):
-    backend.server(Service(name)).start()
-backend.network("auto")
+    server_on(backend, Service(name)).start()
+open_network(backend, "auto")
 print("up", flush=True)
 sys.stdin.read()
 """
@@ -56,18 +61,18 @@ def test_servers_die_with_a_parent_that_is_killed(folder):
         assert len(system.children(parent.pid)) >= 2
         servers = system.family([parent.pid])[1:]
         parent.kill()
-    for _ in polls("the servers to die"):
+    for _ in patiently("the servers to die"):
         if not any(map(system.living, servers)):
             break
     assert not any(map(shared_memory_of, servers))
 
 
 def test_a_server_outlives_the_thread_that_started_it(backend):
-    server = backend.server(Service("redis"))
+    server = server_on(backend, Service("redis"))
     thread = threading.Thread(target=server.start)
     thread.start()
     thread.join()
-    for _ in polls("the thread to be gone"):
+    for _ in patiently("the thread to be gone"):
         if not Path(f"/proc/self/task/{thread.native_id}").exists():
             break
     assert client(server).ping()
@@ -75,12 +80,12 @@ def test_a_server_outlives_the_thread_that_started_it(backend):
 
 @linux
 def test_closing_leaves_no_process_file_or_shared_memory(folder):
-    backend = open_backend("local", folder, {}, {})
+    backend = open_backend("local", folder)
     postgres, redis = (started(backend, Service(name)) for name in ("postgres", "redis"))
     with connect(postgres) as busy:
         busy.pgconn.send_query(b"do $$ begin loop end loop; end $$")
-        pids = system.family([postgres.pid, redis.pid])
-        assert shared_memory_of(postgres.pid)
+        pids = system.family([postgres.host.pid, redis.host.pid])
+        assert shared_memory_of(postgres.host.pid)
         backend.close()
         busy.close()
     assert not any(map(system.living, pids))
@@ -91,10 +96,10 @@ def test_closing_leaves_no_process_file_or_shared_memory(folder):
 @linux
 def test_servers_get_the_marker_and_none_of_the_callers_settings(folder, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql://production")
-    with closing(open_backend("local", folder, {}, {"MARKER": "mine"})) as backend:
+    with closing(open_backend("local", folder, marker={"MARKER": "mine"})) as backend:
         server = started(backend, Service("redis"))
-        assert system.variable(server.pid, "MARKER") == "mine"
-        assert system.variable(server.pid, "DATABASE_URL") is None
+        assert system.variable(server.host.pid, "MARKER") == "mine"
+        assert system.variable(server.host.pid, "DATABASE_URL") is None
 
 
 def test_servers_listen_on_loopback_only_and_postgres_is_not_root(postgres, redis_server):
@@ -105,7 +110,7 @@ def test_servers_listen_on_loopback_only_and_postgres_is_not_root(postgres, redi
 
 def test_a_folder_may_have_spaces_and_accents(folder):
     (folder / "mes données").mkdir()
-    with closing(open_backend("local", folder / "mes données", {}, {})) as backend:
+    with closing(open_backend("local", folder / "mes données")) as backend:
         assert started(backend, Service("postgres")).query("select 1") == [[1]]
         assert started(backend, Service("redis")).query("DBSIZE") == [[0]]
 
@@ -115,16 +120,16 @@ def test_a_server_whose_port_is_taken_moves_and_leaves_the_other_alone(
     stores, backend, monkeypatch, name
 ):
     stranger = stores(name)
-    first_port(monkeypatch, stranger.address[1])
+    first_port(monkeypatch, stranger.host.address[1])
     server = started(backend, Service(name))
-    assert server.address != stranger.address
+    assert server.host.address != stranger.host.address
     server.stop()
-    assert stranger.alive()
+    assert stranger.host.alive()
 
 
 def test_a_toxiproxy_whose_port_is_taken_does_not_drive_the_other(network, backend, monkeypatch):
     first_port(monkeypatch, network._daemon.host.address[1])
-    second = backend.network("toxiproxy")
+    second = open_network(backend, "toxiproxy")
     network.stop()
     with socket.create_server((LOOPBACK, 0)) as upstream:
         link = second.link(upstream.getsockname())
@@ -135,15 +140,15 @@ def test_a_toxiproxy_whose_port_is_taken_does_not_drive_the_other(network, backe
 
 def test_without_toxiproxy_the_relay_cuts_links_unless_it_was_asked_for(backend, monkeypatch):
     monkeypatch.setattr(binaries, "find_toxiproxy", lambda: None)
-    network = backend.network("auto")
+    network = open_network(backend, "auto")
     link = network.link((LOOPBACK, 1))
     assert network.name == "builtin"
-    assert (link.address, link.cut(), link.silence()) == ((LOOPBACK, 1), False, False)
+    assert (link.address, link.silence()) == ((LOOPBACK, 1), False)
     with pytest.raises(CannotRun, match="Put toxiproxy-server on PATH"):
-        backend.network("toxiproxy")
+        open_network(backend, "toxiproxy")
 
 
 def test_a_named_toxiproxy_that_is_missing_is_an_error(backend, monkeypatch):
     monkeypatch.setenv("CRASHSWEEP_TOXIPROXY", os.devnull)
     with pytest.raises(CannotRun, match="CRASHSWEEP_TOXIPROXY is '/dev/null'"):
-        backend.network("auto")
+        open_network(backend, "auto")

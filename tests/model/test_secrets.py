@@ -1,6 +1,6 @@
 import pytest
 
-from crashsweep.model.secrets import is_secret, mask
+from crashsweep.model.secrets import is_secret, redact
 
 ID = "0b0e7a52-6d0f-4f7e-9c53-0c4a3f6b1d29"
 
@@ -31,7 +31,7 @@ ID = "0b0e7a52-6d0f-4f7e-9c53-0c4a3f6b1d29"
     ],
 )
 def test_a_secret_is_hidden_and_its_surroundings_stay(template, secret):
-    assert mask(template % secret) == mask(template % "***") == template % "***"
+    assert redact(template % secret) == redact(template % "***") == template % "***"
 
 
 @pytest.mark.parametrize(
@@ -47,14 +47,14 @@ def test_a_secret_is_hidden_and_its_surroundings_stay(template, secret):
     ],
 )
 def test_evidence_and_prose_stay(text):
-    assert mask(text) == text
+    assert redact(text) == text
 
 
 @pytest.mark.parametrize(
     "unit", ["a", "a.", "://a:", "eyJaaaa-", "token=", 'token:"', "token ", "\\", " ", "password '"]
 )
 def test_repetitive_text_does_not_hang(unit):
-    assert mask("token @ bearer eyJ password ://" + unit * (200_000 // len(unit)))
+    assert redact("token @ bearer eyJ password ://" + unit * (200_000 // len(unit)))
 
 
 def test_field_names_are_judged_by_their_last_words():

@@ -175,7 +175,7 @@ def test_inconclusive_is_never_green(project, tables, arguments, message):
 def test_a_trial_that_cannot_be_judged_fails_its_item(project, monkeypatch):
     from crashsweep.analysis.checks.judge import Judgement
 
-    monkeypatch.setattr("crashsweep.sweep.verdicts.judge", lambda *_: Judgement(doubt="in doubt"))
+    monkeypatch.setattr("crashsweep.sweep.runner.judge", lambda *_: Judgement(doubt="in doubt"))
     project.target(ACCEPT)
     result = project.run(AT_THE_CHARGE)
     result.assert_outcomes(failed=2)

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import respx
 
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES, server_on
 from reference_worker.migrate import apply_migrations
 from reference_worker.settings import Settings
 from tests.reference_worker.shop import PROVIDER_URL, Shop
@@ -19,11 +20,14 @@ def stores():
     # Postgres does not run as root, and no other user can enter pytest's own folders.
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o711)
-        with closing(open_backend("local", Path(name), {}, {})) as backend:
-            servers = [backend.server(Service("postgres")), backend.server(Service("redis"))]
+        with closing(open_backend("local", Path(name))) as backend:
+            servers = [
+                server_on(backend, Service("postgres")),
+                server_on(backend, Service("redis")),
+            ]
             for server in servers:
                 server.start()
-            apply_migrations(servers[0].url(servers[0].address[1]))
+            apply_migrations(STORES["postgres"].url(servers[0].host.address[1]))
             for server in servers:
                 server.snapshot("migrated")
             yield servers
@@ -33,7 +37,8 @@ def stores():
 def settings(stores):
     for server in stores:
         server.restore("migrated")
-    return Settings(*(server.url(server.address[1]) for server in stores), PROVIDER_URL)
+    named = zip(("postgres", "redis"), stores, strict=True)
+    return Settings(*(STORES[name].url(s.host.address[1]) for name, s in named), PROVIDER_URL)
 
 
 @pytest.fixture

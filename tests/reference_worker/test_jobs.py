@@ -1,6 +1,6 @@
 import pytest
 
-from reference_worker.errors import Transient, UsageError
+from reference_worker.errors import UsageError
 from reference_worker.orders import place_order
 from reference_worker.shutdown import OutOfTime
 from reference_worker.stream import Job
@@ -79,14 +79,6 @@ def test_a_bad_job_is_a_dead_letter_at_once_and_delays_no_other(shop, placed, jo
     assert shop.rows("select key from handled_jobs") == [(PLACED.key,)]
 
 
-def test_a_transient_failure_honours_retry_after(shop, placed):
-    shop.deliver(failing_with(Transient("replica_lag", retry_after=600)))
-    shop.let_pass(300)
-    assert not shop.queue().publish_one()
-    shop.let_pass(301)
-    assert shop.queue().publish_one()
-
-
 def test_a_job_that_kills_its_worker_runs_out_of_attempts(shop, placed):
     for _ in range(shop.settings.max_attempts):
         with pytest.raises(Crash):
@@ -98,7 +90,8 @@ def test_a_job_that_kills_its_worker_runs_out_of_attempts(shop, placed):
 
 
 def test_retries_stop_at_the_total_deadline(shop, placed):
-    shop.deliver(failing_with(Transient("replica_lag")))
+    with pytest.raises(Crash):
+        shop.deliver(failing_with(Crash()))
     shop.let_pass(shop.settings.retry_for + 1)
     shop.deliver()
     assert shop.rows("select reason, attempts from dead_letters") == [("retries_exhausted", 1)]

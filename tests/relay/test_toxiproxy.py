@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.hosting.host import LOOPBACK, PATIENCE, polls
+from crashsweep.hosting.host import PATIENCE, patiently
 from crashsweep.model.errors import RigFailure
 from crashsweep.relay import toxiproxy
+from crashsweep.system.sockets import LOOPBACK
 
 # More than every buffer on the way can hold.
 FLOOD = 32 * 2**20
@@ -58,7 +59,7 @@ def clog(end):
 
 def test_cut_closes_one_connection_and_spares_the_other(dial):
     (link, client, server), (_, *other) = dial(), dial()
-    assert link.cut()
+    link.cut()
     assert until_closed(client) == until_closed(server) == b""
     assert carries(*other)
 
@@ -131,7 +132,7 @@ def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypat
     link, *_ = dial()
     frozen = network.pid
     os.kill(frozen, signal.SIGSTOP)
-    for _ in polls("every thread of Toxiproxy to stop"):
+    for _ in patiently("every thread of Toxiproxy to stop"):
         threads = Path(f"/proc/{frozen}").glob("task/*/status")
         if all("T (stopped)" in status.read_text() for status in threads):
             break
@@ -146,7 +147,7 @@ def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypat
 def test_a_death_is_reported_once_and_no_lost_link_claims_a_fault(network, dial):
     link, *_ = dial()
     os.kill(network.pid, signal.SIGKILL)
-    for _ in polls("Toxiproxy to die"):
+    for _ in patiently("Toxiproxy to die"):
         if not network.alive():
             break
     with pytest.raises(RigFailure, match="died, and was started again"):

@@ -7,7 +7,7 @@ import time
 import psycopg
 import pytest
 
-from crashsweep.hosting.host import polls
+from crashsweep.hosting.host import patiently
 from crashsweep.model.errors import RigFailure, UsageError
 from crashsweep.model.target import Service
 from crashsweep.stores.postgres import reads as postgres_reads
@@ -86,18 +86,18 @@ def test_another_postgres_starts_from_an_export_with_its_snapshots(postgres, bac
 
 def test_a_crash_keeps_commits_and_loses_open_transactions(postgres):
     sql(postgres, ORDERS)
-    address = postgres.address
+    address = postgres.host.address
     with connect(postgres) as worker:
         worker.execute("insert into orders (note) values ('committed')")
         worker.execute("begin; insert into orders (note) values ('open')")
         postgres.crash()
-        assert not postgres.alive()
+        assert not postgres.host.alive()
         with pytest.raises(psycopg.OperationalError):
             worker.execute("commit")
 
     postgres.recover()
 
-    assert postgres.address == address
+    assert postgres.host.address == address
     assert postgres.query("select note from orders order by id") == [["setup"], ["committed"]]
 
 
@@ -137,17 +137,17 @@ def test_restore_revives_a_postgres_that_was_left_read_only_and_down(postgres):
 
 
 def test_a_postgres_that_dies_by_itself_is_a_failure_of_the_rig(postgres):
-    if postgres.pid is None:
+    if postgres.host.pid is None:
         pytest.skip("the server's process cannot be seen from here")
-    family = system.family([postgres.pid])
+    family = system.family([postgres.host.pid])
     try:
-        os.kill(postgres.pid, signal.SIGKILL)
+        os.kill(postgres.host.pid, signal.SIGKILL)
     except PermissionError:
         pytest.skip("the server runs as another user")
-    for _ in polls("Postgres to die"):
-        if not any(map(system.living, family)) or not (system.LINUX or postgres.alive()):
+    for _ in patiently("Postgres to die"):
+        if not any(map(system.living, family)) or not (system.LINUX or postgres.host.alive()):
             break
-    assert not postgres.alive()
+    assert not postgres.host.alive()
     with pytest.raises(RigFailure, match="Postgres could not answer 'select 1'"):
         postgres.query("select 1")
 

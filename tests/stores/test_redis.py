@@ -6,7 +6,7 @@ import time
 import pytest
 import redis
 
-from crashsweep.hosting.host import polls
+from crashsweep.hosting.host import patiently
 from crashsweep.model.errors import RigFailure, UsageError
 from crashsweep.model.target import Service
 from crashsweep.stores.redis import client as redis_client
@@ -43,7 +43,7 @@ def test_on_the_real_clock_a_restored_key_has_the_life_that_it_had_left(redis_se
     redis_server.snapshot("setup")
     deadline = client(redis_server).pexpiretime("token")
     passed = redis_server.now() + 0.01
-    for _ in polls("some of its life to pass"):
+    for _ in patiently("some of its life to pass"):
         if redis_server.now() > passed:
             break
     redis_server.restore("setup")
@@ -55,9 +55,9 @@ def test_a_blocked_client_takes_nothing_from_a_restored_queue(redis_server):
     app.rpush("queue", "job")
     redis_server.snapshot("setup")
     app.delete("queue")
-    with socket.create_connection(redis_server.address) as worker:
+    with socket.create_connection(redis_server.host.address) as worker:
         worker.sendall(b"BRPOP queue 0\r\n")
-        for _ in polls("the client to block"):
+        for _ in patiently("the client to block"):
             if app.info("clients")["blocked_clients"]:
                 break
         redis_server.restore("setup")
@@ -68,10 +68,10 @@ def test_a_blocked_client_takes_nothing_from_a_restored_queue(redis_server):
 def test_restore_overcomes_a_script_that_never_ends(redis_server):
     app = client(redis_server)
     app.config_set("lua-time-limit", 1)
-    with socket.create_connection(redis_server.address) as worker:
+    with socket.create_connection(redis_server.host.address) as worker:
         worker.sendall(b"EVAL \"redis.call('SET', 'a', 1) while true do end\" 0\r\n")
         with pytest.raises(redis.ResponseError, match="BUSY"):
-            for _ in polls("the script to run"):
+            for _ in patiently("the script to run"):
                 app.ping()
         redis_server.restore("empty")
     assert redis_server.query("KEYS *") == []
@@ -94,13 +94,13 @@ def test_another_redis_starts_from_an_export_with_its_snapshots(redis_server, ba
 @pytest.mark.parametrize("appendonly", ["no", "yes"])
 def test_redis_comes_back_with_its_data_or_without(backend, appendonly):
     server = started(backend, Service("redis", settings={"appendonly": appendonly}))
-    address = server.address
+    address = server.host.address
     client(server).set("stock", 5)
     server.snapshot("setup")
     client(server).decr("stock")
 
     server.crash(keep_data=True)
-    assert not server.alive()
+    assert not server.host.alive()
     with pytest.raises(RigFailure, match="Redis could not answer"):
         server.query("GET stock")
     server.recover()
@@ -113,7 +113,7 @@ def test_redis_comes_back_with_its_data_or_without(backend, appendonly):
     server.crash()
     server.restore("setup")
     assert client(server).get("stock") == "5"
-    assert server.address == address
+    assert server.host.address == address
     server.stop()
 
 

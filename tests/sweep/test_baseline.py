@@ -30,7 +30,7 @@ def test_an_unfit_clean_run_stops_the_sweep(tmp_path, traits, tables, keys, verd
 
 def test_the_points_are_the_jobs_own_operations(tmp_path):
     with recorded(write(tmp_path, tables='[expect]\neffects = { "POST /charges" = 1 }')) as session:
-        case = session.survey.cases["default"]
+        case = session.recorded.cases["default"]
     enqueue, claim, charge, finish = case.points
     assert (enqueue.process, claim.whens) == ("enqueue", ("after",))
     assert (charge.name, charge.whens) == (CHARGE, ("before", "after"))
@@ -80,4 +80,4 @@ def test_a_connection_past_the_relay_stops_the_sweep_unless_it_is_declared(tmp_p
         with pytest.raises(CannotRun, match=f"{port}, past the relay"):
             sweep(write(tmp_path, worker=python(code)), "kill")
         with recorded(write(tmp_path, worker=python(code), direct=[port])) as session:
-            assert not session.survey.problems
+            assert not session.recorded.problems

@@ -2,7 +2,8 @@
 
 import pytest
 
-from crashsweep.model.names import EVERY_FAULT, WARNINGS
+from crashsweep.analysis.checks.catalogue import CHECKS
+from crashsweep.faults.kinds import EVERY_FAULT
 from tests.targets import CHARGE, SAGA, STATE, first, found, sweep, write
 
 AFTER_CHARGE = f"kill after {CHARGE}"
@@ -92,7 +93,7 @@ def test_a_crash_mid_compensation(tmp_path, traits, check, message):
 def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, check):
     report = sweep(write(tmp_path, traits), fault, points=(FINISH,))
     assert set(found(report)) - {"state-differs"} == {check}
-    assert report.verdict == ("pass" if check in WARNINGS else "fail")
+    assert report.verdict == ("pass" if CHECKS[check].warning else "fail")
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def saboteur(tmp_path, victim, always):
 def test_a_server_that_dies_by_itself_costs_a_rerun_or_the_verdict(tmp_path, victim, always):
     path = write(tmp_path, worker=saboteur(tmp_path, victim, always))
     with recorded(path, faults=("kill",), points=("redis EVAL*",)) as session:
-        if victim == "toxiproxy" and session.survey.network != victim:
+        if victim == "toxiproxy" and session.recorded.setup.network != victim:
             pytest.skip("Toxiproxy is not installed")
         (tmp_path / "armed").touch()
         sweep = Sweep(session)

@@ -1,7 +1,7 @@
 from crashsweep.model.plan import parse_id
 from crashsweep.sweep.explore import Explorer, Search
 from crashsweep.sweep.run import Sweep
-from crashsweep.sweep.verdicts import Verdicts
+from crashsweep.sweep.runner import TrialRunner
 from tests.targets import CHARGE, recorded, write
 
 
@@ -25,9 +25,9 @@ def test_a_bug_that_needs_two_faults_is_found_shrunk_saved_and_replayed(tmp_path
         assert [t.id for t in again.trials if t.verdict == "fail"] == [failure.id]
         assert len(again.trials) <= 3
 
-        verdicts = Verdicts(session)
+        runner = TrialRunner(session)
         case, faults, _ = parse_id(failure.id, [])
-        assert verdicts.perform(verdicts.plan(case, faults))[0].result.verdict == "fail"
+        assert runner.perform(runner.plan(case, faults))[0].result.verdict == "fail"
 
 
 def test_a_right_worker_passes_once_every_plan_is_tried(tmp_path):
@@ -40,8 +40,8 @@ def test_a_right_worker_passes_once_every_plan_is_tried(tmp_path):
 
 def test_a_worker_frozen_as_it_shuts_down_is_not_blamed_for_staying(tmp_path):
     with recorded(write(tmp_path, grace="3s")) as session:
-        verdicts = Verdicts(session)
+        runner = TrialRunner(session)
         case, faults, _ = parse_id(f"sigterm before {CHARGE} then freeze after {CHARGE}", [])
-        result = verdicts.perform(verdicts.plan(case, faults))[0].result
+        result = runner.perform(runner.plan(case, faults))[0].result
     assert [fault.fault for fault in result.faults] == ["sigterm", "freeze"]
     assert result.verdict == "pass"

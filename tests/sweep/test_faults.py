@@ -3,7 +3,7 @@
 import pytest
 
 from crashsweep.model.plan import Fault
-from crashsweep.sweep.verdicts import Verdicts
+from crashsweep.sweep.runner import TrialRunner
 from tests.targets import CHARGE, found, recorded, sweep, write
 
 FINISH = "redis MULTI (SET order:*)"
@@ -71,7 +71,7 @@ def test_a_worker_that_looks_for_jobs_seldom_has_not_stalled(tmp_path):
 
 def test_two_slow_links_on_one_process(tmp_path):
     with recorded(write(tmp_path)) as session:
-        verdicts = Verdicts(session)
+        runner = TrialRunner(session)
         faults = [Fault("latency", "before", point) for point in (CHARGE, FINISH)]
-        [done] = verdicts.perform(verdicts.plan("default", faults))
+        [done] = runner.perform(runner.plan("default", faults))
     assert done.result.verdict == "pass"

@@ -6,32 +6,32 @@ from itertools import cycle
 import pytest
 
 from crashsweep.analysis.checks.judge import Judgement
-from crashsweep.lane.lane import Run
-from crashsweep.lane.steps import FineSteps, StepInputs, StepPolicy
+from crashsweep.lane.messages import FineSteps, RunResult
+from crashsweep.lane.steps import StepInputs, StepPolicy
 from crashsweep.model import thresholds
 from crashsweep.model.plan import Point
 from crashsweep.model.result import Finding
 from crashsweep.sweep.confirm import Judged, confirm
-from crashsweep.sweep.plans import families
+from crashsweep.sweep.plans import equivalents
 from tests.analysis.histories import criteria, history
 
-WAITING = StepInputs(now=1000, quiet=1000, standing="waiting", until_due=0.5)
+WAITING = StepInputs(now=1000, quiet=1000, status="waiting", until_due=0.5)
 READ = Point("SELECT", "worker", "postgres", "", "shape", "data", 1, 1, reads=True)
 
 
 def test_a_step_passes_short_timers_and_stops_at_a_long_one():
-    assert StepPolicy().step(replace(WAITING, waits=[(0.5, 1)])) == 50
-    assert StepPolicy().step(replace(WAITING, waits=[(0.5, 1), (7, 300)])) == 7
+    assert StepPolicy().next_step(replace(WAITING, waits=[(0.5, 1)])) == 50
+    assert StepPolicy().next_step(replace(WAITING, waits=[(0.5, 1), (7, 300)])) == 7
 
 
 @pytest.mark.parametrize(("step", "coarse"), [(1, False), (5, True)])
 def test_a_replay_that_is_too_long_for_fine_steps_says_so(step, coarse):
-    pace = StepPolicy(care=FineSteps(until=step * thresholds.REPLAY_STEPS))
-    assert (pace.step(WAITING), pace.coarse) == (step, coarse)
+    pace = StepPolicy(fine=FineSteps(until=step * thresholds.REPLAY_STEPS))
+    assert (pace.next_step(WAITING), pace.coarse) == (step, coarse)
 
 
 def test_a_replay_tests_the_wait_of_a_job_that_is_lost_early():
-    assert StepPolicy(care=FineSteps(until=60)).step(WAITING) == 1
+    assert StepPolicy(fine=FineSteps(until=60)).next_step(WAITING) == 1
 
 
 @pytest.mark.parametrize(
@@ -44,16 +44,16 @@ def test_a_replay_tests_the_wait_of_a_job_that_is_lost_early():
     ],
 )
 def test_the_sides_of_a_read_are_one_trial_unless_a_lock_may_outlast_it(fault, point, runs):
-    assert len(families("default", [point], fault, (), share=True)) == runs
+    assert len(equivalents("default", [point], fault, (), share=True)) == runs
 
 
 def confirmed(fast, careful, check="duplicate-effect"):
     """Each of `fast` and `careful` says, run after run, whether the check has a finding."""
-    run = Run(replace(history("pay pay"), late_from=1), {}, 0)
+    run = RunResult(replace(history("pay pay"), late_from=1), {}, 0)
     fails = {False: cycle(fast), True: cycle(careful)}
 
-    def attempt(care):
-        findings = (Finding(check, "twice"),) * next(fails[bool(care)])
+    def attempt(fine):
+        findings = (Finding(check, "twice"),) * next(fails[bool(fine)])
         return Judged(run, Judgement(findings), frozenset(f.check for f in findings))
 
     return confirm(attempt, criteria(history("pay")).baseline, exact=False)

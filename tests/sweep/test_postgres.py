@@ -35,7 +35,7 @@ def test_a_store_that_turns_read_only_refuses_the_write_of_an_open_transaction(t
 def test_a_packed_id_is_found_and_neither_a_tenant_nor_an_owner_raises_an_alarm(tmp_path):
     with recorded(write_shop(tmp_path, "packs"), points=(CHARGE, "*COMMIT (INSERT*")) as session:
         report = swept(session, "kill", strict=True)
-        baseline = session.survey.criteria_by_case["default"].baseline
+        baseline = session.recorded.criteria["default"].baseline
     assert found(report) == {}
     assert report.trials[0].endings == ("not-enqueued",)
     assert baseline.clean.observed("enqueued").places == [["postgres jobs", "postgres orders"]]

@@ -126,9 +126,9 @@ def test_a_failure_of_the_rig_is_retried_and_counted_but_a_bug_is_not(tmp_path, 
         raise error("it broke")
 
     with recorded(write(tmp_path)) as session:
-        with pytest.raises(OwnBug, match="AttributeError"):
-            session.lanes.use(lambda lane: lane.call(fail))
+        with pytest.raises(OwnBug, match="no answer to"):
+            session.lanes.ask("nonsense")
         with pytest.raises(error):
-            session.lanes.use(fail)
+            session.lanes._use(fail)
         counted = [note for note in session.report().notes if "it broke" in note]
     assert (len(lanes), len(counted)) == (tries, tries - 1)

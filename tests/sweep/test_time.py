@@ -111,8 +111,8 @@ def test_a_worker_that_keeps_real_time_gets_the_real_clock_or_a_refusal(tmp_path
     with pytest.raises(CannotRun, match="does not see virtual time"):
         sweep(path, "kill", clock="virtual")
     with recorded(path) as session:
-        assert session.survey.config.clock == "real"
-        assert "does not see virtual time" in session.survey.notes[0]
+        assert session.recorded.config.clock == "real"
+        assert "does not see virtual time" in session.recorded.notes[0]
 
 
 @virtual

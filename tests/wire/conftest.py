@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from crashsweep.hosting.backend import open_backend
+from crashsweep.hosting.choose import open_backend
 from crashsweep.model.target import Service
+from crashsweep.stores.registry import STORES, server_on
 from tests.wire.samples import FRAMERS
 from tests.wire.talk import Talk, joined
 
@@ -18,15 +19,15 @@ from tests.wire.talk import Talk, joined
 class Tap:
     """Forwards only what the framer hands on, so a byte held wrongly stalls the client."""
 
-    def __init__(self, server, framer):
+    def __init__(self, server, store):
         self.talks = []
         self._errors = []
-        self._address, self._framer = server.address, framer
+        self._address, self._framer = server.host.address, FRAMERS[store]
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._stop, self._stopped = socket.socketpair()
         self._threads = [threading.Thread(target=self._accept, daemon=True)]
         self._threads[0].start()
-        self.url = server.url(self._listener.getsockname()[1])
+        self.url = STORES[store].url(self._listener.getsockname()[1])
 
     @property
     def requests(self):
@@ -82,13 +83,13 @@ def server(request):
     # Postgres does not run as root, and no other user can enter pytest's own folders.
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o711)
-        with closing(open_backend("local", Path(name), {}, {})) as backend:
-            server = backend.server(Service(request.module.STORE))
+        with closing(open_backend("local", Path(name))) as backend:
+            server = server_on(backend, Service(request.module.STORE))
             server.start()
             yield server
 
 
 @pytest.fixture
 def tap(request, server):
-    with closing(Tap(server, FRAMERS[request.module.STORE])) as tap:
+    with closing(Tap(server, request.module.STORE)) as tap:
         yield tap

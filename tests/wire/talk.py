@@ -43,7 +43,7 @@ class Talk:
 
     @property
     def requests(self):
-        return [piece.request for piece in self.outgoing if piece.request]
+        return [piece.message for piece in self.outgoing if piece.message]
 
     @property
     def replies(self):
@@ -56,7 +56,7 @@ class Talk:
         """For a finished conversation: every byte came out, and every request was answered."""
         assert joined(self.outgoing) == self.said(CLIENT)
         assert joined(self.incoming) == self.said(SERVER)
-        answered = [piece.request for piece in self.incoming if piece.reply]
+        answered = [piece.message for piece in self.incoming if piece.reply]
         assert list(map(id, answered)) == list(map(id, self.requests))
         return self
 

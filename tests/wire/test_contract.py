@@ -35,7 +35,7 @@ def test_any_split_gives_the_same_operations_and_bytes(protocol, data, sizes):
     script = data.draw(scripts(protocol))
     whole = Talk(FRAMERS[protocol]()).play(script).check()
     split = Talk(FRAMERS[protocol]()).play(script, itertools.cycle(sizes)).check()
-    assert [p for p in split.outgoing if p.request] == [p for p in whole.outgoing if p.request]
+    assert [p for p in split.outgoing if p.message] == [p for p in whole.outgoing if p.message]
     assert [p for p in split.incoming if p.reply] == [p for p in whole.incoming if p.reply]
 
 

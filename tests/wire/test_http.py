@@ -20,7 +20,7 @@ def test_a_request_keeps_its_query_body_and_key_but_no_other_header(talk):
     head = b"POST /charges?a=1 HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer s3cr3t\r\n"
     assert talk.client(head, b"idempotency-key: k\r\nContent-Length: 2\r\n\r\n{") == []
     (piece,) = talk.client(b"}")
-    assert piece.request.commands == (Command("POST /charges", ("a=1", "{}", "k")),)
+    assert piece.message.commands == (Command("POST /charges", ("a=1", "{}", "k")),)
     assert talk.server(b"HTTP/1.1 429 No\r\nRequest-Id: req_12\r\nContent-Length: 2\r\n\r\n") == []
     assert talk.server(b"no")[0].reply == Reply("error", "429", ("no",), call=12)
 
@@ -35,14 +35,14 @@ def test_a_request_keeps_its_query_body_and_key_but_no_other_header(talk):
 )
 def test_a_host_is_named_as_a_route_names_it(host, target, text):
     (piece,) = HttpFramer(host=host).from_client(b"GET %s HTTP/1.1\r\nHost: x\r\n\r\n" % target)
-    assert piece.request.commands[0].text == text
+    assert piece.message.commands[0].text == text
 
 
 def test_100_continue_passes_before_the_request_is_whole(talk):
     assert talk.client(EXPECTING) == [Outgoing(EXPECTING)]
     go_on = b"HTTP/1.1 100 Continue\r\n\r\n"
     assert talk.server(go_on) == [Incoming(go_on)]
-    assert talk.client(b"{}")[0].request
+    assert talk.client(b"{}")[0].message
     talk.server(b"HTTP/1.1 204 OK\r\n\r\n")
 
 

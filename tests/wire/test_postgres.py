@@ -2,9 +2,9 @@ import struct
 
 import pytest
 
-from crashsweep.model.exchange import Command, Reply, Request
+from crashsweep.model.exchange import Command, Message, Reply
 from crashsweep.stores.postgres.framer import PostgresFramer
-from crashsweep.stores.postgres.sql import statements
+from crashsweep.stores.postgres.statements import statements
 from crashsweep.wire.framer import Incoming, Outgoing, WireError
 from tests.wire import talk as t
 from tests.wire.talk import Talk, joined, texts
@@ -22,7 +22,7 @@ def talk():
 def ask(talk, sql, tag, ready):
     (piece,) = talk.client(t.query(sql))
     talk.server(t.done(tag), ready)
-    return piece.request
+    return piece.message
 
 
 @pytest.mark.parametrize(("code", "answer", "name"), [(3, b"S", "SSL"), (4, b"G", "GSS")])
@@ -49,7 +49,7 @@ def test_the_reply_is_held_until_ready_for_query(talk):
     talk.client(t.query("select\n  1"))
     rows = t.columns(23) + t.row(b"1") + t.done("SELECT 1")
     assert talk.server(rows) == []
-    request = Request((Command("select 1"),))
+    request = Message((Command("select 1"),))
     assert talk.server(t.IDLE) == [Incoming(rows + t.IDLE, request, Reply("data", "1 row", ("1",)))]
 
 
@@ -77,7 +77,7 @@ def test_replies_are_classed(talk, answer, kind, summary):
 def test_a_transaction_ends_with_each_of_its_statements_once(talk, end, closes):
     ask(talk, "begin", "BEGIN", t.IN_TRANSACTION)
     for sql in ("a", "b", "a", "rollback to savepoint s"):
-        assert ask(talk, sql, "OK", t.IN_TRANSACTION) == Request((Command(sql),), pending=True)
+        assert ask(talk, sql, "OK", t.IN_TRANSACTION) == Message((Command(sql),), pending=True)
     request = ask(talk, end, closes, t.IDLE)
     assert (request.closes, request.pending) == (closes, False)
     assert texts(request) == ["a", "b", "rollback to savepoint s"]
@@ -85,7 +85,7 @@ def test_a_transaction_ends_with_each_of_its_statements_once(talk, end, closes):
 
 
 def test_begin_in_the_same_batch_makes_it_pending(talk):
-    assert ask(talk, "begin; a", "OK", t.IN_TRANSACTION) == Request((Command("a"),), pending=True)
+    assert ask(talk, "begin; a", "OK", t.IN_TRANSACTION) == Message((Command("a"),), pending=True)
 
 
 def test_a_chained_commit_opens_the_next_transaction(talk):
@@ -96,7 +96,7 @@ def test_a_chained_commit_opens_the_next_transaction(talk):
 def test_a_whole_transaction_in_one_batch_is_one_piece(talk):
     batch = t.run("begin") + t.run("a", b"1") + t.run("a", b"2") + t.run("commit")
     assert talk.client(batch) == []
-    request = Request((Command("a", ("1", "2")),), closes="COMMIT")
+    request = Message((Command("a", ("1", "2")),), closes="COMMIT")
     assert talk.client(t.SYNC) == [Outgoing(batch + t.SYNC, request)]
     talk.server(t.ran("BEGIN"), t.ran("A"), t.ran("A"), t.ran("COMMIT"), t.IDLE)
 
@@ -111,15 +111,15 @@ def test_a_flushed_statement_commits_at_sync(talk):
     sent = t.run("a") + t.FLUSH
     assert talk.client(sent) == [Outgoing(sent)]
     assert talk.server(t.ran("UPDATE 1")) == [Incoming(t.ran("UPDATE 1"))]
-    assert talk.client(t.SYNC) == [Outgoing(t.SYNC, Request((Command("a"),)))]
+    assert talk.client(t.SYNC) == [Outgoing(t.SYNC, Message((Command("a"),)))]
     assert talk.server(t.IDLE)[0].reply.summary == "UPDATE 1"
 
 
 def test_a_flushed_commit_acts_and_is_answered_before_sync(talk):
     ask(talk, "begin; a", "OK", t.IN_TRANSACTION)
     (piece,) = talk.client(t.run("commit"), t.FLUSH)
-    assert piece.request.closes == "COMMIT"
-    assert talk.server(t.ran("COMMIT"))[0].request is piece.request
+    assert piece.message.closes == "COMMIT"
+    assert talk.server(t.ran("COMMIT"))[0].message is piece.message
     assert talk.client(t.SYNC) == [Outgoing(t.SYNC)]
     talk.server(t.IDLE)
 
@@ -136,7 +136,7 @@ def test_a_described_statement_decodes_later_runs(talk):
     talk.server(t.pg("1"), t.parameters(23), t.columns(20))
     talk.client(t.bind(b"1234", name=b"s", binary=True), t.EXECUTE, t.SYNC)
     talk.server(t.pg("2"), t.row(b"abcdefgh"), t.done("SELECT 1"), t.IDLE)
-    assert talk.requests == [Request((Command("select $1", ("825373492",)),))]
+    assert talk.requests == [Message((Command("select $1", ("825373492",)),))]
     assert talk.replies[0].values == ("7017280452245743464",)
 
 
@@ -152,7 +152,7 @@ def test_copy_in_acts_at_copy_done(talk, start, end):
     assert joined(talk.client(start)) == start
     assert talk.server(t.COPY_IN) == [Incoming(t.COPY_IN)]
     talk.client(t.pg("d", b"7\n"))
-    assert talk.client(end) == [Outgoing(end, Request((Command("COPY t FROM STDIN", ("7\n",)),)))]
+    assert talk.client(end) == [Outgoing(end, Message((Command("COPY t FROM STDIN", ("7\n",)),)))]
     talk.server(t.done("COPY 1"), t.IDLE)
 
 

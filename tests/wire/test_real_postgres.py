@@ -9,6 +9,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from crashsweep.model.exchange import Command, Reply
+from crashsweep.stores.registry import STORES
 from tests.wire.talk import SERVER, texts
 
 STORE = "postgres"
@@ -17,7 +18,9 @@ ID = "0b0e7a52-6d0f-4f7e-9c53-0c4a3f6b1d29"
 
 @pytest.fixture
 def direct(server):
-    with psycopg.connect(server.url(server.address[1]), autocommit=True) as connection:
+    with psycopg.connect(
+        STORES["postgres"].url(server.host.address[1]), autocommit=True
+    ) as connection:
         connection.execute("drop table if exists jobs; create table jobs (id int primary key)")
         yield connection
 

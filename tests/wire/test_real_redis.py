@@ -8,7 +8,7 @@ STORE = "redis"
 
 @pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
 def client(request, tap, server):
-    with redis.Redis(*server.address) as direct:
+    with redis.Redis(*server.host.address) as direct:
         direct.flushall()
         direct.script_flush()
     with redis.Redis.from_url(tap.url, protocol=request.param) as client:

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from crashsweep.model.exchange import Command, Reply, Request
+from crashsweep.model.exchange import Command, Message, Reply
 from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.wire.framer import Incoming, Outgoing
 from tests.wire.talk import Talk, resp, texts
@@ -42,7 +42,7 @@ def confirmed(kind, channel, count):
 )
 def test_replies_are_classed(talk, answer, reply):
     talk.client(resp("get", "k"))
-    assert talk.server(answer) == [Incoming(answer, Request((Command("GET", ("k",)),)), reply)]
+    assert talk.server(answer) == [Incoming(answer, Message((Command("GET", ("k",)),)), reply)]
 
 
 def test_set_up_has_no_request_even_when_it_fails(talk):
@@ -54,7 +54,7 @@ def test_set_up_has_no_request_even_when_it_fails(talk):
 def test_a_transaction_acts_at_exec(talk):
     talk.client(resp("MULTI"), resp("INCR", "a"), resp("DEL", "b"))
     assert len(talk.server(b"+OK\r\n+QUEUED\r\n+QUEUED\r\n")) == 3
-    request = Request((Command("INCR", ("a",)), Command("DEL", ("b",))), closes="MULTI")
+    request = Message((Command("INCR", ("a",)), Command("DEL", ("b",))), closes="MULTI")
     assert talk.client(resp("EXEC")) == [Outgoing(resp("EXEC"), request)]
     assert talk.server(b"*2\r\n:1\r\n") == []
     talk.server(b":0\r\n")

@@ -31,7 +31,7 @@ def test_the_end_of_data_is_the_only_operation(talk):
 def test_only_the_last_chunk_acts(talk):
     first, last = talk.client(b"BDAT 2\r\nabBDAT 1 LAST\r\nc")
     talk.server(b"250 ok\r\n554 refused req_5\r\n")
-    assert (first.request, last.request.commands[0].args[2]) == (None, "abc")
+    assert (first.message, last.message.commands[0].args[2]) == (None, "abc")
     assert talk.check().replies == [Reply("error", "554", call=5)]
 
 

@@ -67,7 +67,7 @@ def demo(arguments: Namespace) -> int:
 
 
 def _sweep(file: Path, options: Options, *, kept: bool) -> Report:
-    report = sweep_of(load_target(file), options)
+    report, _ = sweep_of(load_target(file), options)
     if not kept:
         # Nothing can be replayed from a folder that is about to go.
         report = replace(report, trials=tuple(replace(t, replay="") for t in report.trials))

@@ -9,12 +9,10 @@ from crashsweep.cli import output
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.hosting import binaries
 from crashsweep.hosting.docker import images
-from crashsweep.hosting.docker.daemon import Engine, find_engine
-from crashsweep.model.errors import CannotRun
-from crashsweep.model.target import Service, Store
+from crashsweep.hosting.docker.daemon import Engine, NoEngine, find_engine
+from crashsweep.model.target import Service
 from crashsweep.report.text import visible
-
-STORES: tuple[Store, ...] = ("postgres", "redis")
+from crashsweep.stores.registry import STORES
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Part:
 def doctor(_: Namespace) -> int:
     try:
         engine = find_engine()
-    except CannotRun as error:
+    except NoEngine as error:
         parts = [*_local(error), _network(None), _clock(None)]
     else:
         with closing(engine):
@@ -39,23 +37,21 @@ def doctor(_: Namespace) -> int:
     return 0
 
 
-def _local(why: CannotRun) -> Iterator[Part]:
-    # The rest of the error is the way out for a run that asked for containers.
-    cause = str(why).partition(". Use --backend")[0]
+def _local(why: NoEngine) -> Iterator[Part]:
     better = "Start Docker or Podman on this machine to run the images that you deploy."
-    yield Part("backend", "local", (f"Not containers, since {cause}.", better))
-    for store in STORES:
-        if binary := binaries.find(Service(store)):
-            yield Part(store, f"{'.'.join(map(str, binary.version))}, {binary.path}")
+    yield Part("backend", "local", (f"Not containers, since {why.cause}.", better))
+    for name, store in STORES.items():
+        if binary := binaries.find(store.program, Service(name)):
+            yield Part(name, f"{'.'.join(map(str, binary.version))}, {binary.path}")
         else:
             where = f"The first run installs it from conda-forge into {binaries.cache_folder()}."
-            yield Part(store, "not installed", (where,))
+            yield Part(name, "not installed", (where,))
 
 
 def _containers(engine: Engine) -> Iterator[Part]:
     yield Part("backend", "docker")
-    for store in STORES:
-        yield Part(store, _image(engine, images.of(Service(store))))
+    for name, store in STORES.items():
+        yield Part(name, _image(engine, images.of(store.program, Service(name))))
 
 
 def _network(engine: Engine | None) -> Part:
@@ -63,9 +59,8 @@ def _network(engine: Engine | None) -> Part:
         return Part("network", f"toxiproxy, {_image(engine, images.toxiproxy_image())}")
     if path := binaries.find_toxiproxy():
         return Part("network", f"toxiproxy, {path}")
-    how = binaries.how_to_get_toxiproxy().partition(", or use --network")[0].removesuffix(".")
     why = "Toxiproxy was not found, so the relay cuts links itself."
-    return Part("network", "builtin", (why, f"{how}."))
+    return Part("network", "builtin", (why, f"{binaries.GET_TOXIPROXY}."))
 
 
 def _clock(engine: Engine | None) -> Part:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +18,10 @@ from crashsweep.model.result import EXIT_STATUS, Problem, Report, TrialResult
 from crashsweep.model.target import Target, is_target_file
 from crashsweep.report import jsonfile, summary, terminal
 from crashsweep.report.merge import combine, merge
+from crashsweep.sweep.archive import shown
 from crashsweep.sweep.run import Sweep
-from crashsweep.sweep.session import Session, chosen_cases
-from crashsweep.sweep.verdicts import Verdicts
+from crashsweep.sweep.runner import TrialRunner
+from crashsweep.sweep.session import chosen_cases, open_session
 
 INTERRUPTED = "interrupted"
 
@@ -32,36 +34,37 @@ def run(arguments: Namespace) -> int:
     checks = {target.path: load_checks(target.path, output.say) for target in targets}
     reports: list[Report] = []
     for target in targets:
-        reports.append(sweep_of(target, options, checks[target.path]))
-        stopped = any(problem.message.startswith(INTERRUPTED) for problem in reports[-1].problems)
+        report, stopped = sweep_of(target, options, checks[target.path])
+        reports.append(report)
         if stopped or (options.exitfirst and reports[-1].verdict == "fail"):
             break
     return _conclude(combine(reports), arguments)
 
 
-def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> Report:
-    with Session(target, options, output.say) as session:
+def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> tuple[Report, bool]:
+    """The report, and whether the user interrupted the sweep."""
+    opening = open_session(target, options, output.say)
+    with ExitStack() as stack:
         try:
-            session.record()
+            session = stack.enter_context(opening)
         except (CannotRun, RigFailure) as error:
-            return _unswept(session, str(error))
+            return _unswept(target, options, str(error)), False
         except KeyboardInterrupt:
-            return _unswept(session, f"{INTERRUPTED} before the first trial")
+            return _unswept(target, options, f"{INTERRUPTED} before the first trial"), True
         sweep = Sweep(session, checks)
         try:
             sweep.run(sweep.share(), output.progress)
         except KeyboardInterrupt:
-            return sweep.report(INTERRUPTED)
+            return sweep.report(INTERRUPTED), True
         except (CannotRun, BrokenCheck) as error:
-            return sweep.report(str(error))
-        return sweep.report()
+            return sweep.report(str(error)), False
+        return sweep.report(), False
 
 
 def points(arguments: Namespace) -> int:
     options, reports = replace(options_of(arguments), lanes=1), []
     for target in _targets(arguments.targets):
-        with Session(target, options, output.say) as session:
-            session.record()
+        with open_session(target, options, output.say) as session:
             reports.append(session.report())
     whole = combine(reports)
     output.show(terminal.render_points(whole.cases))
@@ -76,12 +79,12 @@ def replay(arguments: Namespace) -> int:
     options = replace(options_of(arguments), lanes=1, cases=(case,))
     output.check_writable(arguments)
     checks = load_checks(target.path, output.say)
-    with Session(target, options, output.say) as session:
-        if session.record().problems.get(case):
+    with open_session(target, options, output.say) as session:
+        if session.recorded.problems.get(case):
             return _conclude(session.report(), arguments)
-        verdicts = Verdicts(session, checks)
+        runner = TrialRunner(session, checks)
         try:
-            done = verdicts.perform(verdicts.plan(case, faults, probe=probe))
+            done = runner.perform(runner.plan(case, faults, probe=probe))
         except BrokenCheck as error:
             raise CannotRun(str(error)) from None
         result = replace(session.report(), trials=tuple(each.result for each in done))
@@ -104,8 +107,7 @@ def explore(arguments: Namespace) -> int:
     def tell(trial: TrialResult) -> None:
         output.say(f"{summary.outcome(trial):<12} {trial.id}")
 
-    with Session(target, options, output.say) as session:
-        session.record()
+    with open_session(target, options, output.say) as session:
         explorer = Explorer(session, search, checks, tell)
         try:
             explorer.run()
@@ -128,8 +130,8 @@ def _conclude(result: Report, arguments: Namespace) -> int:
     return EXIT_STATUS[result.verdict]
 
 
-def _unswept(session: Session, why: str) -> Report:
-    options, problem = session.options, Problem(session.label, "inconclusive", why)
+def _unswept(target: Target, options: Options, why: str) -> Report:
+    problem = Problem(shown(target.path), "inconclusive", why)
     asked = (options.clock, options.backend, options.network)
     clock, backend, network = ("unknown" if choice == "auto" else choice for choice in asked)
     return Report(

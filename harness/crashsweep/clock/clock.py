@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -14,31 +15,30 @@ from crashsweep.clock.virtual.idle import IdleDetector
 from crashsweep.clock.virtual.shared import SharedTime
 from crashsweep.model import thresholds
 from crashsweep.model.errors import RigFailure
+from crashsweep.model.settings import ClockName
 from crashsweep.system.loop import Loop
 
 
-class Activity(Protocol):
-    """What the clock must know of a run, to tell work from spinning."""
+class Counts(Protocol):
+    # The job's operations and the idle ones so far, and who made the last idle one.
+    progress: int
+    polls: int
+    last_talker: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the clock reads of a run, to tell work from spinning."""
 
     # CPU seconds that a process may compute, with no operation of the job, before it is spinning.
     patience: float
-
-    @property
-    def progress(self) -> int: ...
-
-    @property
-    def polls(self) -> int: ...
-
-    @property
-    def provider_busy(self) -> bool: ...
-
-    def owners(self, pids: Iterable[int]) -> set[str]: ...
-
-    def last_talker(self) -> str: ...
+    counts: Counts
+    provider_busy: Callable[[], bool]
+    owners: Callable[[Iterable[int]], set[str]]
 
 
 class Clock(ABC):
-    name: Literal["virtual", "real"]
+    name: ClockName
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
@@ -52,6 +52,8 @@ class Clock(ABC):
         # Each that has been a spinner in this run, with the CPU seconds that it was given.
         self.given_up: dict[str, float] = {}
         self.busiest = 0.0
+        # How often virtual time has been advanced.
+        self.steps = 0
 
     @abstractmethod
     def now(self) -> float: ...
@@ -122,9 +124,9 @@ class RealClock(Clock):
     TICK = 0.02
     LONGEST_SETTLE = 2.0
 
-    def __init__(self, loop: Loop, gate: IdleDetector | None) -> None:
+    def __init__(self, loop: Loop, idle: IdleDetector | None) -> None:
         super().__init__(loop)
-        self._gate = gate
+        self._idle = idle
 
     def now(self) -> float:
         return time.monotonic()
@@ -134,14 +136,14 @@ class RealClock(Clock):
 
     def settle(self, activity: Activity) -> None:
         give_up = self.now() + self.LONGEST_SETTLE
-        progress, moved = activity.progress, self.now()
+        progress, moved = activity.counts.progress, self.now()
         while self.now() < give_up:
-            if self._gate and self._gate.settle(self._loop.fileno(), self.TICK) == "asleep":
+            if self._idle and self._idle.settle(self._loop.fileno(), self.TICK) == "asleep":
                 return
-            self._loop.run(0 if self._gate else self.TICK)
-            if activity.progress != progress:
-                progress, moved = activity.progress, self.now()
-            elif not self._gate and self.now() > moved + thresholds.REAL_SILENCE:
+            self._loop.run(0 if self._idle else self.TICK)
+            if activity.counts.progress != progress:
+                progress, moved = activity.counts.progress, self.now()
+            elif not self._idle and self.now() > moved + thresholds.REAL_SILENCE:
                 return
 
     def advance(self, seconds: float, activity: Activity) -> None:
@@ -160,87 +162,88 @@ class VirtualClock(Clock):
     # A spinner gets this much CPU time between steps, in slices of a quarter of it.
     SPIN = 0.008
 
-    def __init__(self, loop: Loop, gate: IdleDetector, folder: Path) -> None:
+    def __init__(self, loop: Loop, idle: IdleDetector, folder: Path) -> None:
         super().__init__(loop)
-        self._gate, self._page = gate, SharedTime(folder, gate)
+        self._idle, self._time = idle, SharedTime(folder, idle)
 
     def now(self) -> float:
-        return self._page.now()
+        return self._time.now()
 
     def wall(self) -> float:
-        return self._page.wall()
+        return self._time.wall()
 
     def env(self, role: Literal["server", "worker"]) -> dict[str, str]:
-        return self._page.env(role)
+        return self._time.env(role)
 
     def flowing(self) -> AbstractContextManager[None]:
-        return self._page.flowing()
+        return self._time.flowing()
 
     def unshimmed(self, pids: Iterable[int]) -> list[str]:
-        return self._page.unshimmed(pids)
+        return self._time.unshimmed(pids)
 
     def reset(self, wall: float) -> None:
         super().reset(wall)
-        self._page.set_wall(wall)
+        self._time.set_wall(wall)
 
     def next_due(self, *, servers: bool) -> float | None:
-        dues = [self._page.next_due("worker"), self._page.next_due("server") if servers else None]
+        dues = [self._time.next_due("worker"), self._time.next_due("server") if servers else None]
         return min((due for due in dues if due is not None), default=None)
 
     def deadlines(self) -> list[float]:
-        return self._page.deadlines()
+        return self._time.deadlines()
 
     def catch_up(self, activity: Activity) -> None:
         self.settle(activity)
 
     def advance(self, seconds: float, activity: Activity) -> None:
-        self._page.advance(seconds)
+        self.steps += 1
+        self._time.advance(seconds)
         # Servers go first, or a worker's time-out would beat the reply that was due before it.
-        if self._page.wake("server"):
+        if self._time.wake("server"):
             self.settle(activity)
-        self._page.wake("worker")
+        self._time.wake("worker")
 
     def settle(self, activity: Activity) -> None:
-        looked, progress, polls = time.monotonic(), activity.progress, activity.polls
+        looked, progress, polls = time.monotonic(), activity.counts.progress, activity.counts.polls
         began: float | None = None
         sliced, stirred = 0.0, looked
         while True:
             hurried = self.spinners or self.loopers
             interval = self.SPIN / 4 if hurried else self.SLICE / 2
-            state = self._gate.settle(self._loop.fileno(), interval)
-            if state == "asleep" and not activity.provider_busy:
+            state = self._idle.settle(self._loop.fileno(), interval)
+            if state == "asleep" and not activity.provider_busy():
                 self.spinners.clear()
                 self.loopers.clear()
                 return
             self._loop.run(interval if state == "asleep" else 0)
             if time.monotonic() < looked + interval:
                 continue
-            looked, cpu = time.monotonic(), self._gate.cpu()
-            if began is None or activity.progress != progress:
+            looked, cpu = time.monotonic(), self._idle.cpu()
+            if began is None or activity.counts.progress != progress:
                 began, sliced, stirred = cpu, cpu, looked
-                progress, polls = activity.progress, activity.polls
+                progress, polls = activity.counts.progress, activity.counts.polls
             if cpu - sliced >= (self.SPIN / 4 if self.spinners else self.SLICE):
                 sliced, stirred = cpu, looked
                 self._trickle(computed=cpu - began)
             if looked > stirred + self.STUCK:
                 raise RigFailure("a process or the fake provider neither runs nor sleeps")
-            if self._only_spinning(activity, cpu - began, activity.polls - polls):
+            if self._only_spinning(activity, cpu - began, activity.counts.polls - polls):
                 return
 
     def _trickle(self, computed: float) -> None:
         due = self.next_due(servers=True)
         if computed > self.LONG or (due is not None and due <= self.now() + self.TRICKLE):
-            self._page.advance(self.TRICKLE)
-            self._page.wake("server")
-            self._page.wake("worker")
+            self._time.advance(self.TRICKLE)
+            self._time.wake("server")
+            self._time.wake("worker")
 
     def _only_spinning(self, activity: Activity, computed: float, polls: int) -> bool:
         if polls > thresholds.TIGHT_LOOP:
-            self.loopers.add(activity.last_talker())
+            self.loopers.add(activity.counts.last_talker)
         if computed <= activity.patience and not (self.spinners or self.loopers):
             self.busiest = max(self.busiest, computed)
             return False
-        running = activity.owners(pid for pid, _ in self._gate.running())
+        running = activity.owners(pid for pid, _ in self._idle.running())
         # A looper that has stopped polling is computing, and is waited for like any other.
         looping = self.loopers if polls else set()
         if computed > activity.patience:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from crashsweep.config.table import nearest
+from crashsweep.faults.kinds import DEFAULT_FAULTS, EVERY_FAULT, KINDS
 from crashsweep.model.durations import parse_duration
-from crashsweep.model.errors import UsageError
-from crashsweep.model.names import DEFAULT_FAULTS, EVERY_FAULT, FAULTS
+from crashsweep.model.errors import UsageError, nearest
+from crashsweep.model.settings import BackendName, ClockName, NetworkChoice
 from crashsweep.model.target import Target
 
 MAX_LANES = 64
@@ -24,12 +24,12 @@ class Options:
     exhaustive: bool = False
     lanes: int | None = None
     shard: tuple[int, int] | None = None
-    clock: Literal["auto", "virtual", "exact", "real"] = "auto"
+    clock: Literal["auto", "exact"] | ClockName = "auto"
     horizon: float | None = None
     # In place of the target's `limit.polls`.
     polls: int | None = None
-    backend: Literal["auto", "docker", "local"] = "auto"
-    network: Literal["auto", "toxiproxy", "builtin"] = "auto"
+    backend: Literal["auto"] | BackendName = "auto"
+    network: NetworkChoice = "auto"
     # Where histories and logs go. The default is `.crashsweep` beside the target file.
     output: Path | None = None
     # Added to the target's `[env]`.
@@ -46,8 +46,8 @@ def fault_names(words: Iterable[str]) -> tuple[str, ...]:
     """Each word may be a list with commas, and `all` is every fault but `duplicate`."""
     names: list[str] = []
     for word in " ".join(words).replace(",", " ").split():
-        if word not in (*FAULTS, "all"):
-            raise UsageError(f"{word!r} is not a fault; {nearest(word, (*FAULTS, 'all'))}")
+        if word not in (*KINDS, "all"):
+            raise UsageError(f"{word!r} is not a fault; {nearest(word, (*KINDS, 'all'))}")
         names += EVERY_FAULT if word == "all" else (word,)
     return tuple(dict.fromkeys(names))
 

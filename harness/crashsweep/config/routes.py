@@ -3,83 +3,20 @@
 import math
 import re
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import Any, get_args
 
+from crashsweep.config import keys
+from crashsweep.config.keys import FLAG, JSON, TEXT, TEXTS, Key, choice, duration, integer, record
 from crashsweep.config.table import TOP_VALUES, Table, show
 from crashsweep.model.target import IDEMPOTENCY_KEY, Delivery, Provider, Route, Source
 
-ROUTE_KEYS = (
-    "effect",
-    "status",
-    "reply",
-    "idempotency",
-    "key_ttl",
-    "replay_errors",
-    "takes",
-    "deadline",
-    "lookup",
-    "undone_by",
-    "delivery",
-    "varies",
-    "same_as",
-)
-PROVIDER_KEYS = ("host", "app", "preset")
-SOURCE_KEYS = ("header", "field")
 PRESETS = ("stripe",)
-
 _READS = ("GET", "HEAD", "OPTIONS")
 _METHODS = (*_READS, "POST", "PUT", "PATCH", "DELETE")
 _URL = re.compile(r"https?://([^/?]*)(.*)", re.IGNORECASE)
 _HOST = re.compile(r"(?:https?://)?([a-z0-9_-]+(?:\.[a-z0-9_-]+)*)(?::443|:80)?/?")
 _APP = re.compile(r"[\w.]+:[\w.]+")
-_EXAMPLE = '"POST /charges", "POST https://api.example.test/charges" or "SMTP"'
-
-
-def read_routes(table: Table) -> tuple[Route, ...]:
-    routes = []
-    seen: dict[str, str] = {}
-    for name, keys in table.tables():
-        route = _bare_route(table, name, name)
-        # Neither a parameter's name nor a last slash changes which requests match.
-        pattern = re.sub(r"\{[\w.-]+\}", "{}", route.name).rstrip("/")
-        if (first := seen.setdefault(pattern, name)) != name:
-            raise table.error(name, f"this is the same route as {show(first)}; keep one of them")
-        routes.append(_configure(route, keys.only(ROUTE_KEYS)))
-    return tuple(routes)
-
-
-def read_numbers_by_route(table: Table, least: int, most: int) -> dict[str, int]:
-    numbers = {}
-    for key in table:
-        if key in TOP_VALUES:
-            raise table.misplaced(key)
-        name = _bare_route(table, key, key).name
-        if name in numbers:
-            raise table.error(key, f"the route {show(name)} is named twice; keep one of them")
-        numbers[name] = table.integer(key, least, most)
-    return numbers
-
-
-def read_providers(table: Table) -> tuple[Provider, ...]:
-    providers: list[Provider] = []
-    for name, keys in table.tables():
-        keys.only(PROVIDER_KEYS)
-        host = _host(keys, "host", keys.text("host")) if "host" in keys else None
-        app = keys.optional_text("app")
-        preset = keys.choice("preset", PRESETS, "preset") if "preset" in keys else None
-        if app and preset:
-            raise keys.error("app", "give either app or preset, not both")
-        if app and not _APP.fullmatch(app):
-            raise keys.wrong("app", 'module:attribute, such as "tests.fakes:crm"')
-        if not app and not preset:
-            if name.lower() not in PRESETS:
-                raise table.error(name, 'needs app = "module:attribute" or preset = "stripe"')
-            preset = name.lower()
-        for other in providers:
-            if host and other.host == host:
-                raise keys.error("host", f"provider {show(other.name)} already has this host")
-        providers.append(Provider(name, host, preset, app))
-    return tuple(providers)
+EXAMPLE = '"POST /charges", "POST https://api.example.test/charges" or "SMTP"'
 
 
 def _bare_route(table: Table, key: str, text: str) -> Route:
@@ -88,22 +25,15 @@ def _bare_route(table: Table, key: str, text: str) -> Route:
     if len(words) == 1 and words[0].lower() in ("smtp", "mail"):
         return Route("SMTP", "", idempotency="none")
     if len(words) != 2:
-        raise table.error(key, f"{show(text)} is not a route; write one like {_EXAMPLE}")
-    methods = [method.lower() for method in _METHODS]
-    method = table.choose(key, words[0], methods, "method").upper()
+        raise table.error(key, f"{show(text)} is not a route; write one like {EXAMPLE}")
+    method = table.choose(key, words[0], [each.lower() for each in _METHODS], "method").upper()
     host, path = None, words[1]
     if url := _URL.fullmatch(path):
         host, path = _host(table, key, url[1]), url[2] or "/"
     if not path.startswith("/"):
-        raise table.error(key, f"a path starts with /; write a route like {_EXAMPLE}")
-    natural = method in ("PUT", "DELETE")
-    return Route(
-        method,
-        path,
-        host,
-        effect=method not in _READS,
-        idempotency="natural" if natural else IDEMPOTENCY_KEY,
-    )
+        raise table.error(key, f"a path starts with /; write a route like {EXAMPLE}")
+    route = Route(method, path, host, effect=method not in _READS)
+    return replace(route, idempotency="natural") if method in ("PUT", "DELETE") else route
 
 
 def _host(table: Table, key: str, text: str) -> str:
@@ -112,47 +42,100 @@ def _host(table: Table, key: str, text: str) -> str:
     raise table.error(key, 'expected a host name with no port or path, such as "api.example.test"')
 
 
-def _configure(route: Route, keys: Table) -> Route:
-    key_ttl = keys.duration("key_ttl", forever=True) if "key_ttl" in keys else math.inf
-    return replace(
-        route,
-        effect=keys.flag("effect", route.effect),
-        status=keys.integer("status", 200, 599) if "status" in keys else None,
-        reply=keys.plain("reply") if "reply" in keys else None,
-        idempotency=_idempotency(keys) if "idempotency" in keys else route.idempotency,
-        key_ttl=None if math.isinf(key_ttl) else key_ttl,
-        replay_errors=keys.flag("replay_errors", route.replay_errors),
-        takes=keys.duration("takes") if "takes" in keys else route.takes,
-        deadline=_source(keys, "deadline") if "deadline" in keys else None,
-        lookup=_reference(keys, "lookup"),
-        undone_by=_reference(keys, "undone_by"),
-        varies=tuple(keys.texts("varies")) if keys.data.get("varies", []) != [] else (),
-        same_as=_reference(keys, "same_as"),
-        delivery=(
-            keys.choice("delivery", get_args(Delivery)) if "delivery" in keys else route.delivery
-        ),
-    )
+def _source(table: Table, key: str) -> Source:
+    if not isinstance(table.data[key], dict) or len(given := _PLACES.read(table, key)) != 1:
+        raise table.wrong(key, '{ header = "NAME" } or { field = "NAME" }')
+    return Source(*given.popitem())
 
 
-def _reference(keys: Table, key: str) -> str | None:
-    return _bare_route(keys, key, keys.text(key)).name if key in keys else None
+def _idempotency(table: Table, key: str) -> Any:
+    if isinstance(table.data[key], dict):
+        return _source(table, key)
+    if not isinstance(table.data[key], str):
+        raise table.wrong(key, '"key", "none", "natural", or a header or a field')
+    return IDEMPOTENCY_KEY if (word := _WAYS.read(table, key)) == "key" else word
 
 
-def _idempotency(keys: Table) -> Source | Literal["none", "natural"]:
-    value = keys.data["idempotency"]
-    if isinstance(value, dict):
-        return _source(keys, "idempotency")
-    if not isinstance(value, str):
-        raise keys.wrong("idempotency", '"key", "none", "natural", or a header or a field')
-    word = keys.choice("idempotency", ("key", "none", "natural"))
-    if word == "key":
-        return IDEMPOTENCY_KEY
-    return "none" if word == "none" else "natural"
+_WAYS = choice(("key", "none", "natural"))
+_PLACES = record(header=TEXT("A header's name."), field=TEXT("A field of the body or the query."))
+_SOURCE = Key(_source, {**_PLACES.schema, "minProperties": 1, "maxProperties": 1})
+_OTHER = Key(lambda table, key: _bare_route(table, key, table.text(key)).name, TEXT.schema)
+_GLOBS = Key(
+    lambda table, key: () if table.data[key] == [] else TEXTS.read(table, key),
+    {"type": ["string", "array"], "items": TEXT.schema},
+)
+_ROUTE = record(
+    effect=FLAG("Whether a request changes the world. By default, all but GET, HEAD and OPTIONS."),
+    status=integer(200, 599)("Of a success: 201 for a POST that is an effect, else 200."),
+    reply=JSON("The JSON body of a success. {effect} and the request's fields are replaced."),
+    idempotency=Key(_idempotency, {"anyOf": [_WAYS.schema, _SOURCE.schema]})(
+        'How a repeat is recognised. "key" is the Idempotency-Key header.'
+    ),
+    key_ttl=duration(forever=True, zero=True)(
+        "How long a key is remembered. By default, for ever."
+    ),
+    replay_errors=FLAG("Whether a 500 after acting is stored under its key, and replayed."),
+    takes=duration(zero=True)("How long a request stays in flight."),
+    deadline=_SOURCE("Where a request carries the Unix time after which it is refused."),
+    lookup=_OTHER('The route that finds an effect, such as "GET /charges/{reference}".'),
+    undone_by=_OTHER("The route that compensates this one."),
+    delivery=choice(get_args(Delivery))("How many effects are right.", default=Route.delivery),
+    varies=_GLOBS("Fields that may differ from the clean run's, and between attempts."),
+    same_as=_OTHER("A route that does the same thing. Their effects count together."),
+)
+_PROVIDER = record(
+    host=Key(lambda table, key: _host(table, key, table.text(key)), TEXT.schema)("Its host name."),
+    app=TEXT("Your fake, as module:attribute."),
+    preset=choice(PRESETS, "preset")("A built-in fake."),
+)
 
 
-def _source(keys: Table, key: str) -> Source:
-    value = keys.data[key]
-    if not isinstance(value, dict) or len(keys.table(key).only(SOURCE_KEYS).data) != 1:
-        raise keys.wrong(key, '{ header = "NAME" } or { field = "NAME" }')
-    place: Literal["header", "field"] = "header" if "header" in value else "field"
-    return Source(place, keys.table(key).text(place))
+def read_routes(table: Table) -> tuple[Route, ...]:
+    routes = []
+    seen: dict[str, str] = {}
+    for name in table.subtables():
+        route = _bare_route(table, name, name)
+        # Neither a parameter's name nor a last slash changes which requests match.
+        pattern = re.sub(r"\{[\w.-]+\}", "{}", route.name).rstrip("/")
+        if (first := seen.setdefault(pattern, name)) != name:
+            raise table.error(name, f"this is the same route as {show(first)}; keep one of them")
+        route = replace(route, **_ROUTE.read(table, name))
+        routes.append(replace(route, key_ttl=None) if route.key_ttl == math.inf else route)
+    return tuple(routes)
+
+
+def read_providers(table: Table) -> tuple[Provider, ...]:
+    providers: list[Provider] = []
+    for name in table.subtables():
+        provider, own = Provider(name, **_PROVIDER.read(table, name)), table.table(name)
+        if provider.app and provider.preset:
+            raise own.error("app", "give either app or preset, not both")
+        if provider.app and not _APP.fullmatch(provider.app):
+            raise own.wrong("app", 'module:attribute, such as "tests.fakes:crm"')
+        if not provider.app and not provider.preset:
+            if name.lower() not in PRESETS:
+                raise table.error(name, 'needs app = "module:attribute" or preset = "stripe"')
+            provider = replace(provider, preset=name.lower())
+        for other in providers:
+            if provider.host and other.host == provider.host:
+                raise own.error("host", f"provider {show(other.name)} already has this host")
+        providers.append(provider)
+    return tuple(providers)
+
+
+def by_route(number: Key) -> Key:
+    def read(parent: Table, key: str) -> dict[str, int]:
+        table, numbers = parent.table(key), {}
+        for spelt in table:
+            if spelt in TOP_VALUES:
+                raise table.misplaced(spelt)
+            if (name := _bare_route(table, spelt, spelt).name) in numbers:
+                raise table.error(spelt, f"the route {show(name)} is named twice; keep one of them")
+            numbers[name] = number.read(table, spelt)
+        return numbers
+
+    return Key(read, keys.named(number).schema)
+
+
+ROUTES = Key(lambda top, key: read_routes(top.table(key)), keys.named(_ROUTE).schema)
+PROVIDERS = Key(lambda top, key: read_providers(top.table(key)), keys.named(_PROVIDER).schema)

@@ -1,6 +1,5 @@
 """Typed reading of one TOML table. Every complaint names the file and the key."""
 
-import difflib
 import json
 import math
 import re
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from crashsweep.model.durations import parse_duration
-from crashsweep.model.errors import UsageError
-from crashsweep.model.secrets import mask
+from crashsweep.model.errors import UsageError, nearest
+from crashsweep.model.secrets import redact
 
 Word = TypeVar("Word", bound=str)
 
@@ -47,15 +46,8 @@ class WrittenFloat(float):
         return number
 
 
-def nearest(word: str, valid: Collection[str]) -> str:
-    close = difflib.get_close_matches(word.lower()[:100], valid, n=1)
-    if close:
-        return f"did you mean {close[0]!r}?"
-    return f"the choices are {', '.join(valid)}" if valid else "none is declared"
-
-
 def show(value: object) -> str:
-    text = mask(json.dumps(value, ensure_ascii=False, default=str))
+    text = redact(json.dumps(value, ensure_ascii=False, default=str))
     return text if len(text) <= 80 else text[:77] + "..."
 
 
@@ -93,10 +85,6 @@ class Table:
             raise self.error(key, f"unknown key; {nearest(key, valid)}")
         return self
 
-    def require(self, key: str, advice: str) -> None:
-        if key not in self.data:
-            raise self.error(key, f"missing; {advice}")
-
     def table(self, key: str) -> "Table":
         """A table, which is empty if the key is absent."""
         value = self.data.get(key, {})
@@ -104,8 +92,8 @@ class Table:
             raise self.wrong(key, "a table")
         return Table(self.file, value, self.where(key))
 
-    def tables(self) -> Iterator[tuple[str, "Table"]]:
-        """The tables that the user has named, such as each `[case.NAME]`."""
+    def subtables(self) -> Iterator[str]:
+        """The keys of the tables that the user has named, such as each `[case.NAME]`."""
         for key, value in self.data.items():
             if not isinstance(value, dict):
                 if key in TOP_VALUES:
@@ -113,16 +101,13 @@ class Table:
                 raise self.wrong(key, f"a table with a name, as in [{self.place}.NAME]")
             if not key.strip():
                 raise self.error(key, "the name is empty")
-            yield key, self.table(key)
+            yield key
 
     def text(self, key: str) -> str:
         value = self.data[key]
         if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise self.wrong(key, "a string with some text")
         return _tidy(value)
-
-    def optional_text(self, key: str) -> str | None:
-        return self.text(key) if key in self else None
 
     def texts(self, key: str) -> list[str]:
         """One string, or a list of them."""
@@ -139,8 +124,8 @@ class Table:
             raise self.wrong(key, "a string, a number, true or false")
         return text
 
-    def flag(self, key: str, default: bool) -> bool:
-        value = self.data.get(key, default)
+    def flag(self, key: str) -> bool:
+        value = self.data[key]
         if not isinstance(value, bool):
             raise self.wrong(key, "true or false, without quotes")
         return value
@@ -175,9 +160,6 @@ class Table:
                 return choice
         raise self.error(key, f"unknown {noun} {show(word)}; {nearest(spelt, valid)}")
 
-    def choice(self, key: str, valid: Collection[Word], noun: str = "value") -> Word:
-        return self.choose(key, self.text(key), valid, noun)
-
     def plain(self, key: str) -> Any:
         """A value that JSON can hold."""
         try:
@@ -203,17 +185,13 @@ class Table:
             raise self.error(key, f"commands run without a shell; set {name} under [env]")
         return tuple(words)
 
-    def words(self, key: str, text: str) -> list[str]:
-        try:
-            return shlex.split(text)
-        except ValueError:
-            raise self.error(
-                key, f"unbalanced quotes, or a backslash at the end, in {show(text)}"
-            ) from None
-
     def _split(self, key: str, text: str) -> list[str]:
         text = text.replace("\\\n", "")
-        words = self.words(key, text)
+        try:
+            words = shlex.split(text)
+        except ValueError:
+            why = f"unbalanced quotes, or a backslash at the end, in {show(text)}"
+            raise self.error(key, why) from None
         if found := _SHELL_SYNTAX.search(_QUOTED.sub("''", text)):
             what = "a second line" if found[0] == "\n" else repr(found[0])
             raise self.error(

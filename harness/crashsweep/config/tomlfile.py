@@ -7,7 +7,7 @@ from typing import Any
 
 from crashsweep.config.table import WrittenFloat
 from crashsweep.model.errors import UsageError
-from crashsweep.model.secrets import mask
+from crashsweep.model.secrets import redact
 
 MAX_FILE = 4 * 2**20
 
@@ -47,7 +47,7 @@ def _unreadable(path: Path) -> str | None:
 def _quote_line(text: str, complaint: str) -> str:
     found = re.search(r"at line (\d+)", complaint)
     lines = text.rstrip().split("\n")
-    line = mask(lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip(" \t"))[:200]
+    line = redact(lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip(" \t"))[:200]
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return f"\n    {line}\nuse straight quotes"
     if "\xa0" in line:

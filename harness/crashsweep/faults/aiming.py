@@ -1,9 +1,8 @@
 """Faults as a named scenario spells them: `timeout(after="provider POST /charges")`."""
 
-from crashsweep.config.table import nearest
+from crashsweep.faults.kinds import DURATIONS, KINDS
 from crashsweep.model.durations import parse_duration
-from crashsweep.model.errors import UsageError
-from crashsweep.model.names import DURATIONS, FAULTS
+from crashsweep.model.errors import UsageError, nearest
 from crashsweep.model.plan import DATA_LOST, ENQUEUE, HELD, WORKER, Fault
 from crashsweep.model.result import When
 
@@ -21,9 +20,9 @@ def fault(
     data_lost: bool = False,
 ) -> Fault:
     """Any fault, `before` or `after` a point. A glob means the first point that it matches."""
-    if name not in FAULTS:
-        raise UsageError(f"{name!r} is not a fault; {nearest(name, FAULTS)}")
-    if name == "duplicate":
+    if name not in KINDS:
+        raise UsageError(f"{name!r} is not a fault; {nearest(name, KINDS)}")
+    if not KINDS[name].script:
         return Fault(name, "after", ENQUEUE)
     if (before is None) == (after is None):
         raise UsageError(f"{name} needs a point: give either before= or after=")

@@ -9,59 +9,41 @@ import stat
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
+from crashsweep.hosting.program import Binary, Program
 from crashsweep.model.errors import CannotRun, UsageError
-from crashsweep.model.target import Service, Store
+from crashsweep.model.target import Service
 
 TOXIPROXY_VERSION = "2.11.0"
+GET_TOXIPROXY = (
+    "Put toxiproxy-server on PATH (`brew install toxiproxy`), or name it in "
+    "CRASHSWEEP_TOXIPROXY (`go install github.com/Shopify/toxiproxy/v2/cmd/server"
+    f"@v{TOXIPROXY_VERSION}` builds it, as `server`)"
+)
 
-_PROGRAMS = {"postgres": ("postgres",), "redis": ("redis-server", "valkey-server")}
-_PACKAGES = {"postgres": "postgresql", "redis": "redis-server"}
-# DROP DATABASE ... FORCE came with the one; CLIENT PAUSE WRITE and set-proc-title with the other.
-_OLDEST = {"postgres": (13,), "redis": (6, 2)}
-# Debian, RHEL, Alpine, Homebrew and Postgres.app keep servers off PATH.
-_FOLDERS = {
-    "postgres": (
-        "usr/lib/postgresql/*/bin",
-        "usr/pgsql-*/bin",
-        "usr/libexec/postgresql*",
-        "opt/homebrew/opt/postgresql*/bin",
-        "usr/local/opt/postgresql*/bin",
-        "Applications/Postgres.app/Contents/Versions/*/bin",
-    ),
-    "redis": ("opt/homebrew/opt/redis*/bin", "usr/local/opt/redis*/bin"),
-}
 _INSTALLED = ".crashsweep-installed"
 _INSTALL_SECONDS = 900
 
 
-@dataclass(frozen=True)
-class Binary:
-    path: Path
-    version: tuple[int, ...]
-
-
 def cache_folder() -> Path:
-    """The user's cache. Root's must be one that the account which runs Postgres can enter."""
+    """The user's cache. Root's must be one that a server's own account can enter."""
     chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
     if os.geteuid() == 0 and not (chosen.is_absolute() and _open_to_all(chosen)):
         return Path("/var/cache/crashsweep")
     return (chosen if chosen.is_absolute() else Path.home() / ".cache") / "crashsweep"
 
 
-def postgres_account() -> tuple[int, int] | None:
-    """The user and group that Postgres runs as when we are root, which it refuses to be."""
-    if os.geteuid() != 0:
+def account(user: str | None) -> tuple[int, int] | None:
+    """The user and group for a server that has a `Program.user`, when we are root."""
+    if not user or os.geteuid() != 0:
         return None
-    for name in ("postgres", "nobody", "daemon"):
-        try:
+    for name in (user, "nobody", "daemon"):
+        with suppress(KeyError):
             entry = pwd.getpwnam(name)
-        except KeyError:
-            continue
-        return entry.pw_uid, entry.pw_gid
-    raise CannotRun("Postgres does not run as root; add a user for it with `useradd postgres`")
+            return entry.pw_uid, entry.pw_gid
+    raise CannotRun(f"the server does not run as root; add a user for it with `useradd {user}`")
 
 
 def find_toxiproxy() -> Path | None:
@@ -75,33 +57,25 @@ def find_toxiproxy() -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def how_to_get_toxiproxy() -> str:
-    return (
-        "Put toxiproxy-server on PATH (`brew install toxiproxy`), or name it in "
-        "CRASHSWEEP_TOXIPROXY (`go install github.com/Shopify/toxiproxy/v2/cmd/server"
-        f"@v{TOXIPROXY_VERSION}` builds it, as `server`), or use --network builtin."
-    )
-
-
-def find(service: Service) -> Binary | None:
+def find(program: Program, service: Service) -> Binary | None:
     """The machine's own server of the version asked for, or else one installed earlier."""
-    wanted = _wanted(service)
-    for folder in _folders(service):
-        for program in _PROGRAMS[service.name]:
-            binary = _inspect(service.name, folder / program)
+    wanted = _wanted(program, service)
+    for folder in _folders(program, service):
+        for name in program.names:
+            binary = _inspect(program, folder / name)
             if binary and binary.version[: len(wanted)] == wanted:
                 return binary
     return None
 
 
-def provide(service: Service, progress: Callable[[str], None]) -> Binary:
+def provide(program: Program, service: Service, progress: Callable[[str], None]) -> Binary:
     """Find the server, or install conda-forge's."""
-    if binary := find(service):
+    if binary := find(program, service):
         return binary
     prefix = _prefix(service)
-    spec = _PACKAGES[service.name] + (f" {service.version}.*" if service.version else "")
+    spec = program.package + (f" {service.version}.*" if service.version else "")
     try:
-        # The account that runs Postgres must get in, whatever our umask is.
+        # A server's own account must get in, whatever our umask is.
         for folder in (cache_folder(), prefix.parent):
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o755)
@@ -111,21 +85,21 @@ def provide(service: Service, progress: Callable[[str], None]) -> Binary:
             except BlockingIOError:
                 progress(f"waiting for another run that is installing into {prefix.parent}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if not find(service):
+            if not find(program, service):
                 progress(f"installing {spec} from conda-forge into {prefix}, once")
                 _install(spec, prefix, progress)
     except OSError as error:
         raise CannotRun(
             f"cannot install {spec}: {error}. Set XDG_CACHE_HOME to a folder that you can write."
         ) from error
-    if binary := find(service):
+    if binary := find(program, service):
         return binary
     raise CannotRun(f"{spec} is installed in {prefix}, but does not run on this machine")
 
 
-def refuse_old(service: Service) -> None:
+def refuse_old(program: Program, service: Service) -> None:
     """An image's tag may go on after its numbers, or have none."""
-    oldest = _OLDEST[service.name]
+    oldest = program.oldest
     if leading := re.match(r"\d+(\.\d+)*", service.version or ""):
         wanted = _numbers(leading[0])
         if wanted < oldest[: len(wanted)]:
@@ -166,7 +140,7 @@ def _install(spec: str, prefix: Path, progress: Callable[[str], None]) -> None:
     (prefix / _INSTALLED).touch()
 
 
-def _wanted(service: Service) -> tuple[int, ...]:
+def _wanted(program: Program, service: Service) -> tuple[int, ...]:
     if service.version is None:
         return ()
     if not re.fullmatch(r"\d+(\.\d+)*", service.version):
@@ -174,7 +148,7 @@ def _wanted(service: Service) -> tuple[int, ...]:
             f"service.{service.name}.version is {service.version!r}; "
             'a local server needs plain numbers, such as "16" or "7.4"'
         )
-    refuse_old(service)
+    refuse_old(program, service)
     return _numbers(service.version)
 
 
@@ -182,34 +156,30 @@ def _prefix(service: Service) -> Path:
     return cache_folder() / "servers" / f"{service.name}-{service.version or 'default'}"
 
 
-def _folders(service: Service) -> Iterator[Path]:
+def _folders(program: Program, service: Service) -> Iterator[Path]:
     yield from (Path(folder).absolute() for folder in os.get_exec_path())
-    if service.name == "postgres" and (bindir := _ask(["pg_config", "--bindir"]).strip()):
+    if program.locator and (bindir := _ask(list(program.locator)).strip()):
         yield Path(bindir)
-    for pattern in _FOLDERS[service.name]:
+    for pattern in program.folders:
         yield from sorted(Path("/").glob(pattern), key=lambda p: _numbers(str(p)), reverse=True)
     if (_prefix(service) / _INSTALLED).exists():
         yield _prefix(service) / "bin"
 
 
-def _inspect(store: Store, path: Path) -> Binary | None:
+def _inspect(program: Program, path: Path) -> Binary | None:
     if not os.access(path, os.X_OK):
         return None
-    account = None
-    if store == "postgres":
-        path = path.resolve()
-        account = postgres_account()
-        if not path.with_name("initdb").exists():
-            return None
-    # Asking as that account also passes over a server inside root's home.
-    found = re.search(r"(?:v=|\(PostgreSQL\) )([\d.]+)", _ask([str(path), "--version"], account))
-    if not found or _numbers(found[1]) < _OLDEST[store]:
+    if program.companion and not (path := path.resolve()).with_name(program.companion).exists():
+        return None
+    # Asking as its account also passes over a server inside root's home.
+    found = re.search(program.version, _ask([str(path), "--version"], account(program.user)))
+    if not found or _numbers(found[1]) < program.oldest:
         return None
     return Binary(path, _numbers(found[1]))
 
 
-def _ask(command: list[str], account: tuple[int, int] | None = None) -> str:
-    user, group = account or (None, None)
+def _ask(command: list[str], ids: tuple[int, int] | None = None) -> str:
+    user, group = ids or (None, None)
     try:
         return subprocess.run(
             command,

@@ -1,9 +1,7 @@
-"""The place where a server runs. What is said to Postgres and Redis is the same in every place."""
+"""The place where a server runs. What is said to it is the same in every place."""
 
 import contextlib
 import re
-import socket
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,11 +10,8 @@ from typing import Protocol
 from crashsweep.model.errors import RigFailure, UsageError
 from crashsweep.model.target import Service
 
-LOOPBACK = "127.0.0.1"
 PATIENCE = 60.0
-# How every host makes a Postgres data folder. Small WAL segments make it quick to copy.
-INITDB = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1")
-# The gate waits for every thread to sleep, so there must be few, and no log to write.
+# The clock waits for every thread to sleep, so there must be few, and no log to write.
 QUIET_TOXIPROXY = {"GOMAXPROCS": "1", "LOG_LEVEL": "fatal"}
 _PORT_TRIES = 5
 _PORT_TAKEN = ("address already in use", "port is already allocated")
@@ -76,26 +71,7 @@ class Host(Protocol):
         ...
 
 
-class Port:
-    """A free loopback port.
-
-    On Linux it stays bound, without listening. The kernel then gives it to nobody else, even while
-    its server is down, yet a server that sets SO_REUSEADDR can listen on it.
-    """
-
-    def __init__(self) -> None:
-        self._socket = socket.socket()
-        self._socket.bind((LOOPBACK, 0))
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.number: int = self._socket.getsockname()[1]
-        if sys.platform != "linux":
-            self.release()
-
-    def release(self) -> None:
-        self._socket.close()
-
-
-def polls(what: str, seconds: float = PATIENCE) -> Iterator[None]:
+def patiently(what: str, seconds: float = PATIENCE) -> Iterator[None]:
     """Pace a loop that waits for something which sends no event, and end it if it never comes."""
     deadline = time.monotonic() + seconds
     pause = 0.0003
@@ -118,7 +94,7 @@ def boot(
     for _ in range(_PORT_TRIES if may_move else 1):
         try:
             host.launch(arguments())
-            for _poll in polls(f"{name} to answer"):
+            for _poll in patiently(f"{name} to answer"):
                 if answers():
                     host.ready()
                     return
@@ -133,7 +109,7 @@ def boot(
     raise RigFailure(failure)
 
 
-def settle(
+def settings_of(
     service: Service, defaults: Mapping[str, str], fixed: Mapping[str, str]
 ) -> dict[str, str]:
     """The user's settings over our defaults. Those that place the server are not the user's."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import hashlib
 import os
 import shutil
 import signal
@@ -13,15 +12,20 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from crashsweep.hosting.binaries import Binary, cache_folder, postgres_account
-from crashsweep.hosting.host import INITDB, LOOPBACK, PATIENCE, Port, polls
-from crashsweep.model.errors import RigFailure
+import psutil
 
-# The rest of the caller's environment stays out: PGPORT or PGDATA there would move the server.
+from crashsweep.hosting import binaries
+from crashsweep.hosting.host import QUIET_TOXIPROXY, Host, patiently
+from crashsweep.hosting.program import Program
+from crashsweep.model.errors import RigFailure
+from crashsweep.model.target import Service
+from crashsweep.system import processes
+from crashsweep.system.sockets import LOOPBACK, Port
+
+# The rest of the caller's environment stays out: a port named there would move the server.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LOCALE_ARCHIVE")
-_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-_IPC_RMID = 0
 _PR_SET_PDEATHSIG = 1
+_STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 
 
 def _environment(extra: Mapping[str, str]) -> dict[str, str]:
@@ -30,9 +34,10 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
 
 
 class LocalHost:
-    def __init__(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
-        self._command = list(command)
-        self._env = env
+    def __init__(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], user: str | None = None
+    ) -> None:
+        self._command, self._env, self._account = list(command), env, binaries.account(user)
         self._home = Path(tempfile.mkdtemp(prefix=f"{Path(command[0]).name}-", dir=folder))
         self._home.chmod(0o755)
         self._data = self._home / "data"
@@ -93,11 +98,8 @@ class LocalHost:
         self._port.release()
         shutil.rmtree(self._home, ignore_errors=True)
 
-    def _account(self) -> tuple[int, int] | None:
-        return None
-
     def _spawn(self, command: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
-        account = self._account()
+        account = self._account
         try:
             with self._log.open("wb") as log:
                 return subprocess.Popen(
@@ -117,79 +119,37 @@ class LocalHost:
             raise RigFailure(f"cannot start {command[0]}: {error}") from error
 
 
-class LocalPostgresHost(LocalHost):
-    """Adds what only Postgres needs: initdb, an account that is not root, and System V memory."""
+class LocalBackend:
+    """Gives each server of a lane a host, and ends them all."""
 
     def __init__(
-        self, binary: Binary, folder: Path, env: Mapping[str, str], marker: Mapping[str, str]
+        self, folder: Path, marker: Mapping[str, str], virtual: Mapping[str, str] | None
     ) -> None:
-        no_io_workers = ["-c", "io_method=sync"] if binary.version >= (18,) else []
-        super().__init__([str(binary.path), *no_io_workers], folder, {**env, **marker})
-        self._binary = binary.path
-        self._marker = marker
-        self._lock = self._data / "postmaster.pid"
-        self._disowned: int | None = None
+        self.folder, self.virtual = folder.absolute(), virtual is not None
+        self._marker, self._clock = marker, virtual or {}
+        self._made = contextlib.ExitStack()
 
-    def fill(self, seed: Path | None) -> None:
-        cached = self._cached_cluster()
-        source = seed or (cached if cached.is_dir() else None)
-        super().fill(source)
-        self._lock.unlink(missing_ok=True)
-        self._data.chmod(0o700)
-        if account := self._account():
-            for path in (self._data, *self._data.rglob("*")):
-                os.chown(path, *account)
-        if not source:
-            self._initdb()
-            self._keep(cached)
+    def host(self, program: Program, service: Service) -> Host:
+        binary = binaries.provide(program, service, lambda _: None)
+        if program.local:
+            return program.local(binary, self.folder, self._clock, self._marker)
+        env = {**self._clock, **self._marker}
+        return LocalHost([str(binary.path)], self.folder, env, program.user)
 
-    def ready(self) -> None:
-        self._disown_shared_memory()
+    def toxiproxy_host(self) -> Host | None:
+        if binary := binaries.find_toxiproxy():
+            return LocalHost([str(binary)], self.folder, {**QUIET_TOXIPROXY, **self._marker})
+        return None
 
-    def kill(self) -> None:
-        super().kill()
-        self._disown_shared_memory()
-        self._lock.unlink(missing_ok=True)
+    def pids(self) -> list[int]:
+        """The main processes of its containers, which are no descendants of this process."""
+        return []
 
-    def _account(self) -> tuple[int, int] | None:
-        return postgres_account()
+    def at_close(self, end: Callable[[], None]) -> None:
+        self._made.callback(end)
 
-    def _initdb(self) -> None:
-        initdb = self._binary.with_name("initdb")
-        command = [str(initdb), *INITDB, f"--locale={_LOCALE}", self.data]
-        self._process = process = self._spawn(command, self._marker)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(PATIENCE)
-        self.kill()
-        if process.returncode:
-            raise RigFailure(
-                f"{initdb} failed. Its user must be able to enter {self._home}.\n{self.output()}"
-            )
-
-    def _cached_cluster(self) -> Path:
-        build = self._binary.stat()
-        key = repr((str(self._binary), build.st_mtime_ns, build.st_size, INITDB, _LOCALE))
-        return cache_folder() / "initdb" / hashlib.sha256(key.encode()).hexdigest()[:16]
-
-    def _keep(self, cached: Path) -> None:
-        # The rename shows other lanes all of it or none. A cache that is read-only costs only time.
-        with contextlib.suppress(OSError):
-            cached.parent.parent.mkdir(parents=True, exist_ok=True)
-            cached.parent.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
-                self.save(Path(scratch, "data"))
-                Path(scratch, "data").rename(cached)
-
-    def _disown_shared_memory(self) -> None:
-        """Have the kernel free the server's one System V segment when its last process ends.
-
-        No setting turns that segment off, and it would outlive a SIGKILL until the next reboot.
-        """
-        with contextlib.suppress(OSError, IndexError, ValueError):
-            segment = int(self._lock.read_text().splitlines()[6].split()[1])
-            if segment != self._disowned:
-                ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)
-                self._disowned = segment
+    def close(self) -> None:
+        self._made.close()
 
 
 def _dying_with_us() -> Callable[[], None] | None:
@@ -208,22 +168,20 @@ def _dying_with_us() -> Callable[[], None] | None:
 
 
 def _kill_family(parent: subprocess.Popen[bytes]) -> None:
-    """Kill a server and its children, which in Postgres each lead a session of their own."""
+    """Kill a server and its children, which may each lead a session of their own."""
     if parent.poll() is not None:
         return
     # While it is stopped it can neither fork nor reap, so each id below stays its child's.
     parent.send_signal(signal.SIGSTOP)
     children: list[int] = []
     try:
-        for _ in polls("a server to stop"):
-            if _state(parent.pid) in "TtZ":
+        for _ in patiently("a server to stop"):
+            if processes.status(parent.pid) in _STILL:
                 break
-        children = _children(parent.pid)
-        for child in children:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(child, signal.SIGKILL)
-        for _ in polls("a server's processes to end"):
-            if all(_state(child) == "Z" for child in children):
+        children = processes.children(parent.pid)
+        processes.signal_each(children, signal.SIGKILL)
+        for _ in patiently("a server's processes to end"):
+            if not any(map(processes.living, children)):
                 break
     finally:
         parent.kill()
@@ -232,28 +190,3 @@ def _kill_family(parent: subprocess.Popen[bytes]) -> None:
     for child in children:
         with contextlib.suppress(ChildProcessError):
             os.waitpid(child, os.WNOHANG)
-
-
-def _state(pid: int) -> str:
-    """The state's letter. A process that is gone counts as a zombie."""
-    if sys.platform != "linux":
-        return _ask("ps", "-o", "state=", "-p", str(pid)).strip()[:1] or "Z"
-    return (_stat(pid) or ["Z"])[0]
-
-
-def _children(pid: int) -> list[int]:
-    if sys.platform != "linux":
-        return [int(child) for child in _ask("pgrep", "-P", str(pid)).split()]
-    everyone = (int(path.name) for path in Path("/proc").iterdir() if path.name.isdigit())
-    return [child for child in everyone if _stat(child)[1:2] == [str(pid)]]
-
-
-def _stat(pid: int) -> list[str]:
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-    except OSError:
-        return []
-
-
-def _ask(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout

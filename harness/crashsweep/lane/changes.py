@@ -3,21 +3,20 @@
 import re
 from dataclasses import replace
 
-from crashsweep.analysis.baseline.shapes import text_of
-from crashsweep.analysis.baseline.traffic import Answered
-from crashsweep.lane import observe as stores
-from crashsweep.lane.history_writer import CALLS, Exchange
-from crashsweep.lane.scheduler import Scheduler
+from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.lane import observe
+from crashsweep.lane.run import Run
+from crashsweep.model.exchange import CALLS
 from crashsweep.model.plan import Point
-from crashsweep.model.secrets import mask
+from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import FINE, RECENT, WRITES_READ
 from crashsweep.relay.connection import Connection
 
 
 class Changes:
-    def __init__(self, stage: Scheduler) -> None:
-        self._stage = stage
-        self._contents = stores.contents(stage.rig)
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._contents = observe.contents(run.rig)
         self._reads = 0
         self._chores: dict[tuple[str, str], Point] = {}
         # When each idle operation first came, and those that have come again after a claim.
@@ -37,41 +36,41 @@ class Changes:
 
     def queue(self) -> frozenset[str]:
         words = {word for text in self._claims for word in re.findall(r"\w+", text)}
-        named = {name for name in self._contents if re.split(r"[ .]", name)[-1] in words}
+        named = {
+            name
+            for name, place in self._contents.items()
+            if re.split(r"[ .]", place["name"])[-1] in words
+        }
         return frozenset(self._queue | named)
 
-    def note(self, connection: Connection, exchange: Exchange, answer: Answered) -> None:
-        stage, sent, request = self._stage, exchange.sent, exchange.request
+    def note(self, connection: Connection, sent: Sent, answer: Answered) -> None:
+        run, message, said = self._run, sent.message, sent.description
         if connection.service in CALLS:
             self._claiming.clear()
             return
         key = sent.key, answer.key
-        if answer.idle and stage.now > self._first.setdefault(key, stage.now) + FINE:
-            self._recurring.update([key] if stage.recorder.claimed else [])
-        claim = sent.idle and bool(answer.jobs)
-        if claim:
-            self._claims.update(command.text for command in request.commands)
+        if answer.idle and run.now > self._first.setdefault(key, run.now) + FINE:
+            self._recurring.update([key] if run.writer.claimed else [])
+        unasked = sent.idle or message.kind == "push"
+        if unasked and answer.jobs:
+            self._claims.update(command.text for command in message.commands)
             self._claiming.add(connection)
-        if request.pending:
+        if message.pending:
             return
-        of_queue = sent.idle or connection in self._claiming
+        of_queue = unasked or connection in self._claiming
         self._claiming.discard(connection)
-        late = stage.now > stage.recorder.last_moved + RECENT
+        late = run.now > run.writer.last_moved + RECENT
         pointless = answer.idle and (late or answer.key != "data")
-        if sent.shape.reads or pointless or self._reads >= WRITES_READ:
+        if said.reads or pointless or self._reads >= WRITES_READ:
             return
         changed = self._changed()
         self._queue |= changed if of_queue else set()
         if changed and answer.idle and key not in self._chores:
-            role, text = (
-                stage.recorder.roles[connection.process],
-                text_of(connection.service, request),
-            )
-            name = sent.shape.name
-            self._chores[key] = Point(name, role, connection.service, mask(text), *key, 1, None)
+            where = connection.role, connection.service, redact(said.text)
+            self._chores[key] = Point(said.name, *where, *key, 1, None)
 
     def _changed(self) -> set[str]:
         self._reads += 1
-        old, self._contents = self._contents, stores.contents(self._stage.rig)
+        old, self._contents = self._contents, observe.contents(self._run.rig)
         names = old.keys() | self._contents.keys()
         return {name for name in names if old.get(name) != self._contents.get(name)}

@@ -1,50 +1,61 @@
-"""Running `enqueue`, and the later job that probes whether a worker still works."""
+"""The seam for how a job gets into the application."""
 
-from crashsweep.analysis.checks.liveness import probe_limit, probe_ran
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
 from crashsweep.lane.scheduler import Scheduler
 from crashsweep.model.durations import spell
-from crashsweep.model.errors import CannotRun
-from crashsweep.workers.local import Process
-from crashsweep.workers.supervisor import new_job
+from crashsweep.model.history import Job
+from crashsweep.model.plan import ENQUEUE
+from crashsweep.workers.supervisor import Supervisor, ended_badly
 
 LONGEST_ENQUEUE = 600.0
 
 
-def ended_badly(process: Process, how: str | None = None) -> CannotRun:
-    status = process.status or 0
-    how = how or (f"exited with status {status}" if status >= 0 else f"died of signal {-status}")
-    return CannotRun(f"{process.role} {how}: `{process.command}`\n{process.last_lines()}")
+@dataclass(frozen=True)
+class Receipt:
+    # With `unknown`, the caller never learnt whether the job exists.
+    outcome: Literal["accepted", "rejected", "unknown"]
+    # For `Job.status`, and the names that the application gave the job.
+    status: int | None
+    names: Mapping[str, str]
+    # What to tell the user, unless it was accepted.
+    trouble: str = ""
 
 
-async def enqueue(stage: Scheduler, index: int, *, may_fail: bool = False) -> None:
-    process = stage.crew.start_enqueue(index)
-    if not await stage.until(lambda: process.ended, LONGEST_ENQUEUE):
-        stage.crew.kill(process)
-        if not may_fail:
+class JobSource(Protocol):
+    async def submit(self, job: Job, sent_by: Callable[[str], None]) -> Receipt:
+        """It ends, whatever the app does. `sent_by` is told first whose traffic makes the job."""
+
+
+@dataclass(frozen=True)
+class CommandSource:
+    """`enqueue` as a command that exits."""
+
+    supervisor: Supervisor
+    scheduler: Scheduler
+    command: Sequence[str]
+
+    async def submit(self, job: Job, sent_by: Callable[[str], None]) -> Receipt:
+        process, how = self.supervisor.spawn(ENQUEUE, self.command, job.names), None
+        sent_by(process.launch.name)
+        if not await self.scheduler.until(lambda: process.ended, LONGEST_ENQUEUE):
+            self.supervisor.kill(process)
             how = f"had not ended after {spell(LONGEST_ENQUEUE)}; it must not wait for its job"
-            raise ended_badly(process, how)
-    if process.status and not may_fail:
-        raise ended_badly(process)
-    stage.crew.finish_enqueue(process)
+        status, names = process.status or 0, _printed_names(process.printed())
+        if not (status or how):
+            return Receipt("accepted", 0, names)
+        trouble = str(ended_badly(process, how))
+        return Receipt("rejected" if status > 0 else "unknown", status, names, trouble)
 
 
-async def start_probe(stage: Scheduler) -> None:
-    stage.act("harness", "another job is enqueued", "probe")
-    stage.recorder.jobs.append(new_job(probe=True))
-    await enqueue(stage, len(stage.recorder.jobs) - 1)
-
-
-async def probe(stage: Scheduler) -> None:
-    baseline = stage.baseline
-    assert baseline
-    await start_probe(stage)
-    looked = -1
-
-    def ran() -> bool:
-        nonlocal looked
-        if looked == stage.progress:
-            return False
-        looked = stage.progress
-        return probe_ran(stage.history("probe"), baseline)
-
-    await stage.until(ran, probe_limit(stage.history("probe"), baseline) + 2 * baseline.duration)
+def _printed_names(output: str) -> dict[str, str]:
+    """The JSON object on the last line of an enqueuer's output, if there is one."""
+    try:
+        printed = json.loads(output.strip().rpartition("\n")[2])
+    except ValueError:
+        return {}
+    values = printed.items() if isinstance(printed, dict) else ()
+    return {name: str(value) for name, value in values if type(value) in (str, int)}

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from crashsweep.analysis.baseline.masks import mask
 from crashsweep.analysis.baseline.values import cells
 from crashsweep.lane.rig import Rig
 from crashsweep.model.baseline import Trace
 from crashsweep.model.errors import UsageError
-from crashsweep.model.history import Job, Observation, Place, Record
-from crashsweep.model.secrets import mask as mask_secrets
+from crashsweep.model.history import Job, Moment, Observation, Place, Record
+from crashsweep.model.secrets import redact
 from crashsweep.model.target import Query, Rows, fill
 from crashsweep.stores.base import Stored
 
@@ -23,8 +22,8 @@ def traces(rig: Rig, jobs: Sequence[Job]) -> tuple[Trace, ...]:
     ids = [id_ for job in jobs for id_ in job.ids]
     with rig.clock.flowing():
         found = [
-            (f"{name} {mask(place)}", mask(text[:2000]))
-            for name, server in rig.servers.items()
+            (store, mask(place), mask(text[:2000]))
+            for store, server in rig.servers.items()
             for place, text in server.traces(ids)
         ]
     return tuple(sorted(found))
@@ -41,6 +40,7 @@ def contents(rig: Rig) -> dict[str, Place]:
             old, new = start.get(name), now.get(name)
             if not (old and new and old.rows == new.rows and new.whole == old.whole):
                 found[f"{store} {name}"] = Place(
+                    name=name,
                     rows=_records(new) if new else [],
                     before=_records(old) if old else None,
                     serial=list(known.serial),
@@ -52,7 +52,7 @@ def contents(rig: Rig) -> dict[str, Place]:
 
 
 def _records(stored: Stored) -> list[Record]:
-    return [{k: mask_secrets(v) for k, v in cells(row).items()} for row in stored.rows]
+    return [{k: redact(v) for k, v in cells(row).items()} for row in stored.rows]
 
 
 def escalated(rig: Rig, job: Job) -> bool:
@@ -60,21 +60,21 @@ def escalated(rig: Rig, job: Job) -> bool:
     return bool(query and _ask(rig, "escalated", query, job))
 
 
-def observe(
-    rig: Rig, jobs: Sequence[Job], moment: Literal["empty", "enqueued", "final"]
-) -> Observation:
+def observation(rig: Rig, jobs: Sequence[Job], moment: Moment) -> Observation:
     final = moment == "final"
     violations = {}
     for name, query in rig.target.invariants.items() if final else ():
         for job in jobs:
             if rows := _ask(rig, f"invariant.{name}", query, job):
                 violations[name] = rows[:MAX_VIOLATIONS]
+    left = [traces(rig, [job]) for job in jobs]
     return Observation(
         at=rig.elapsed(),
         moment=moment,
         state=[_state(rig, job) for job in jobs],
         escalated=[final and escalated(rig, job) for job in jobs],
-        places=[sorted({place for place, _ in traces(rig, [job])}) for job in jobs],
+        places=[sorted({f"{store} {place}" for store, place, _ in each}) for each in left],
+        stores=[sorted({store for store, _, _ in each}) for each in left],
         violations=violations,
         contents=contents(rig),
     )
@@ -101,6 +101,4 @@ def _ask(rig: Rig, key: str, query: Query, job: Job) -> Rows | None:
             rows = rig.servers[query.store].query(fill(query.text, job.names))
     except UsageError as error:
         raise UsageError(f"{rig.target.path}: {key}: {error}") from None
-    return [
-        [mask_secrets(v) if isinstance(v, str) else v for v in row] for row in query.arranged(rows)
-    ]
+    return [[redact(v) if isinstance(v, str) else v for v in row] for row in query.arranged(rows)]

@@ -5,68 +5,56 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from crashsweep.clock.clock import Clock, RealClock, VirtualClock
 from crashsweep.clock.virtual.idle import IdleDetector, unavailable
-from crashsweep.hosting.backend import open_backend
-from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.hosting.choose import open_backend
+from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
+from crashsweep.lane.messages import RigConfig, SetupSnapshot
+from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure
 from crashsweep.model.target import Target, fill
 from crashsweep.provider.ledger import Ledger, routes_of
 from crashsweep.provider.server import ProviderServer
 from crashsweep.provider.tunnel import Authority, hosts_of
 from crashsweep.relay.connection import Watcher
 from crashsweep.relay.relay import Relay
-from crashsweep.stores.base import Server, Stored
-from crashsweep.system import processes as system
+from crashsweep.relay.toxiproxy import open_network
+from crashsweep.stores.base import Stored
+from crashsweep.stores.registry import server_on
+from crashsweep.system import processes
 from crashsweep.system.loop import Loop
-from crashsweep.system.workspace import USED_CONTAINERS, Workspace
+from crashsweep.wire.http import HTTP
+from crashsweep.wire.smtp import SMTP
 from crashsweep.workers.environment import addresses, base_environment
+from crashsweep.workers.launcher import Launcher
+from crashsweep.workers.local import LocalLauncher
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 # Tuesday, 09:00:07 UTC. Unix time began on a Thursday.
 START = 5 * DAY + 9 * HOUR + 7.0
 
 
-class NeedsRealClock(CannotRun):
-    """Something does not see virtual time. The message says what."""
-
-
-@dataclass(frozen=True)
-class RigConfig:
-    clock: Literal["virtual", "real"]
-    backend: Literal["docker", "local"]
-    network: Literal["auto", "toxiproxy", "builtin"]
-    # Every timer fires on time.
-    exact: bool = False
-
-
-@dataclass(frozen=True)
-class SetupSnapshot:
-    """What `setup` left, for other lanes to start from."""
-
-    folder: Path
-    # The Unix time at which every run begins, on the virtual clock.
-    epoch: float
-
-
 class Rig:
     def __init__(
-        self, target: Target, config: RigConfig, workspace: Workspace, seed: SetupSnapshot | None
+        self, target: Target, config: RigConfig, workspace: Workspace, setup: SetupSnapshot | None
     ) -> None:
-        self.target, self._workspace, self.exact = target, workspace, config.exact
+        self.target, self.config, self._workspace = target, config, workspace
+        self.real = config.clock == "real"
+        # Steps may make timers late.
+        self.fast = not (self.real or config.exact)
+        self.stores_down = 0
         self.loop = Loop()
-        self._gate = None if unavailable() else IdleDetector()
-        self.clock: Clock = RealClock(self.loop, self._gate)
-        if config.clock == "virtual":
-            if self._gate is None:
+        self.launcher: Launcher = LocalLauncher(self.loop)
+        self._idle = None if unavailable() else IdleDetector()
+        self.clock: Clock = RealClock(self.loop, self._idle)
+        if not self.real:
+            if self._idle is None:
                 raise NeedsRealClock(unavailable())
-            self.clock = VirtualClock(self.loop, self._gate, workspace.folder)
+            self.clock = VirtualClock(self.loop, self._idle, workspace.folder)
         # The same time of the week in every sweep, so that scheduled tasks fall the same way.
         weeks = math.ceil((time.time() + DAY - START) / WEEK)
-        self.epoch = seed.epoch if seed else weeks * WEEK + START
+        self.epoch = setup.epoch if setup else weeks * WEEK + START
         # What each store holds after `setup`, read when that is first restored.
         self.start: dict[str, dict[str, Stored]] = {}
         self.clock.reset(self.epoch)
@@ -83,16 +71,17 @@ class Rig:
         self._backend = open_backend(
             config.backend,
             workspace.folder,
-            self.clock.env("server"),
-            workspace.marker,
-            self._gate.watch if self._gate else None,
+            marker=workspace.marker,
+            virtual=None if self.real else self.clock.env("server"),
+            watch=self._idle.watch if self._idle else None,
         )
-        self.servers: dict[str, Server] = {s.name: self._backend.server(s) for s in target.services}
+        self.servers = {each.name: server_on(self._backend, each) for each in target.services}
         with self.clock.flowing():
             for name, server in self.servers.items():
-                server.start(seed.folder / name if seed else None)
-        self.network = self._backend.network(config.network)
-        self.watch_servers()
+                server.start(setup.folder / name if setup else None)
+            self._dialects = {name: server.dialect() for name, server in self.servers.items()}
+        self.network = open_network(self._backend, config.network)
+        self._watch_servers()
         self._prove_servers()
 
     def elapsed(self) -> float:
@@ -100,9 +89,10 @@ class Rig:
         return self.clock.now() - self._began
 
     def begin(
-        self, snapshot: str | None, wall: float, refuse: Mapping[str, int], at: float
+        self, snapshot: str | None, refuse: Mapping[str, int], *, at: float = 0, later: float = 0
     ) -> None:
         """Put the stores, the provider and the clock as they were `at` seconds into a run."""
+        wall, self.stores_down = self.epoch + later + at, 0
         self.clock.reset(wall)
         with self.clock.flowing():
             for server in self.servers.values() if snapshot else ():
@@ -111,12 +101,30 @@ class Rig:
                 self.start = {name: server.contents({}) for name, server in self.servers.items()}
             self.provider.reset()
         self.clock.reset(wall)
-        self.watch_servers()
+        self._watch_servers()
         self.ledger.reset(refuse)
         if self.authority:
-            self.authority.refused.clear()
-            self.authority.distrusted.clear()
+            self.authority.reset()
         self._began = self.clock.now() - at
+
+    def start_runs_from_now(self) -> None:
+        """What `setup` has stored must lie in every run's past."""
+        self.epoch = math.ceil(self.clock.wall() / 10) * 10 + 7
+
+    def crash(self, store: str, *, keep_data: bool) -> None:
+        self.stores_down += 1
+        with self.clock.flowing():
+            self.servers[store].crash(keep_data=keep_data)
+
+    def recover(self, store: str) -> None:
+        with self.clock.flowing():
+            self.servers[store].recover()
+        self._watch_servers()
+        self.stores_down -= 1
+
+    def refuse_writes(self, store: str, refuse: bool) -> None:
+        with self.clock.flowing():
+            self.servers[store].refuse_writes(refuse)
 
     def snapshot(self, name: str) -> None:
         with self.clock.flowing():
@@ -127,20 +135,21 @@ class Rig:
         with self.clock.flowing():
             for name, server in self.servers.items():
                 server.export(folder / name)
-        return SetupSnapshot(folder, self.epoch)
+        disclosure = self.authority.disclosure if self.authority else None
+        return SetupSnapshot(folder, self.epoch, self.network.name, disclosure)
 
     def relay(self, watcher: Watcher) -> Relay:
-        upstreams = {name: server.upstream for name, server in self.servers.items()}
-        upstreams["provider"] = self.provider.http_address
+        upstreams = {n: (s.host.address, self._dialects[n]) for n, s in self.servers.items()}
+        upstreams["provider"] = self.provider.http_address, HTTP
         if self._mail:
-            upstreams["mail"] = self.provider.smtp_address
+            upstreams["mail"] = self.provider.smtp_address, SMTP
         return Relay(self.loop, self.network, upstreams, watcher, self.authority)
 
     def surroundings(
         self, ports: Mapping[str, int], own: Mapping[str, str], names: Mapping[str, str]
     ) -> tuple[dict[str, str], dict[str, str]]:
         """The environment of a process with those ports, and the names that its command may use."""
-        found = addresses(ports, self.servers)
+        found = addresses(ports)
         env = base_environment(found)
         found = {**names, **found}
         env |= {name: fill(value, found) for name, value in own.items()}
@@ -148,35 +157,50 @@ class Rig:
             env |= self.authority.env(found["provider_url"], env)
         return {**env, **self.clock.env("worker"), **self._workspace.marker}, found
 
-    def watch_servers(self) -> None:
-        """Containers are not our descendants, so the gate must be told of them."""
-        for pid in self._backend.pids() if self._gate else ():
-            assert self._gate
-            self._gate.watch(pid)
+    def _watch_servers(self) -> None:
+        """Containers are not our descendants, so the clock must be told of them."""
+        for pid in self._backend.pids() if self._idle else ():
+            assert self._idle
+            self._idle.watch(pid)
 
     def check(self) -> None:
-        for name, server in self.servers.items():
-            if not server.alive():
-                raise RigFailure(f"{name} stopped by itself")
-        if not self.network.alive():
-            raise RigFailure("Toxiproxy stopped by itself")
+        """Raise if the run that has just ended cannot be trusted."""
+        if not self.stores_down:
+            for name, server in self.servers.items():
+                if not server.host.alive():
+                    raise RigFailure(f"{name} stopped by itself")
+            if not self.network.alive():
+                raise RigFailure("Toxiproxy stopped by itself")
+        if self.provider.errors:
+            raise CannotRun(f"the fake provider failed: {self.provider.errors[0]}")
+        authority = self.authority
+        if hosts := [*self.ledger.undeclared_hosts, *(authority.refused if authority else ())]:
+            raise CannotRun(
+                f"a request for the host {hosts[0]!r} was refused, since no [route] or "
+                "[provider] names it. Declare it: nothing is ever forwarded to a real host."
+            )
+        if authority and authority.distrusted:
+            raise CannotRun(
+                f"the client of {authority.distrusted[0]} rejected the harness's certificate. "
+                "Give it the CA file that SSL_CERT_FILE names."
+            )
 
     def reap(self) -> None:
         """Collect the orphans that were adopted and have died."""
-        ours = {server.pid for server in self.servers.values()}
-        for pid in system.children(os.getpid()):
-            if pid not in ours and not system.living(pid):
+        ours = {server.host.pid for server in self.servers.values()}
+        for pid in processes.children(os.getpid()):
+            if pid not in ours and not processes.living(pid):
                 with suppress(ChildProcessError):
                     os.waitpid(pid, os.WNOHANG)
 
     def _prove_servers(self) -> None:
-        if self.clock.name == "real":
+        if self.real:
             return
         # Far enough from the real time that agreement cannot be chance.
         self.clock.reset(self.epoch - 2 * HOUR)
         for name, server in self.servers.items():
             with self.clock.flowing():
                 seen = server.now()
-            if server.pid is None or abs(seen - self.clock.wall()) > 60:
+            if server.host.pid is None or abs(seen - self.clock.wall()) > 60:
                 raise NeedsRealClock(f"{name} does not see virtual time")
         self.clock.reset(self.epoch)

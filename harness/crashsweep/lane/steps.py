@@ -8,20 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crashsweep.analysis.baseline.status import JobStatus
+from crashsweep.lane.messages import FineSteps
 from crashsweep.model import thresholds
+from crashsweep.model.history import JobStatus
 from crashsweep.model.thresholds import FINE, GROWTH, STARTING
 
 SMALLEST = 0.001
-
-
-@dataclass(frozen=True)
-class FineSteps:
-    """Asks for fine steps up to a time, or until the job rests after so many provider calls."""
-
-    until: float
-    calls: float = math.inf
-    since: float = 0
 
 
 @dataclass(frozen=True)
@@ -30,7 +22,7 @@ class StepInputs:
     # Since anything but idle traffic happened.
     quiet: float
     calls: int = 0
-    standing: JobStatus | None = None
+    status: JobStatus | None = None
     # How long the oldest unanswered provider call has waited.
     call_open: float | None = None
     # Until the first sleeper wakes.
@@ -44,48 +36,48 @@ class StepInputs:
 
 class StepPolicy:
     def __init__(
-        self, pause: float = 0, care: FineSteps | None = None, *, recording: bool = False
+        self, pause: float = 0, fine: FineSteps | None = None, *, recording: bool = False
     ) -> None:
         self._recording = recording
         # A healthy job was silent for this long, and its worker's heartbeats must keep up.
         self._pause = pause * 1.25
-        self._care = care
+        self._fine = fine
         self._waiting_steps = 0
-        # Care was asked for over so long a time that its steps were not fine.
+        # Fine steps were asked for over so long a time that they were not fine.
         self.coarse = False
 
-    def step(self, moment: StepInputs) -> float:
-        floor = min(self._floor(moment), moment.longest)
-        if moment.call_open is not None and moment.call_open < thresholds.LONGEST_CALL:
+    def next_step(self, inputs: StepInputs) -> float:
+        floor = min(self._floor(inputs), inputs.longest)
+        if inputs.call_open is not None and inputs.call_open < thresholds.LONGEST_CALL:
             floor = min(floor, thresholds.DURING_CALL)
         if floor > FINE:
-            long = (left for left, whole in moment.waits if whole >= floor * thresholds.ON_TIME)
+            long = (left for left, whole in inputs.waits if whole >= floor * thresholds.ON_TIME)
             floor = min([floor, *long])
-        return max(floor, on_time(moment))
+        return max(floor, on_time(inputs))
 
-    def _floor(self, moment: StepInputs) -> float:
-        near = min(FINE, max(SMALLEST, moment.quiet * thresholds.NEAR))
-        if self._care and self._careful(moment, self._care):
-            spread = (self._care.until - self._care.since) / thresholds.REPLAY_STEPS
-            step = max(near, min(spread, moment.quiet * GROWTH))
+    def _floor(self, inputs: StepInputs) -> float:
+        near = min(FINE, max(SMALLEST, inputs.quiet * thresholds.NEAR))
+        if self._fine and self._stays_fine(inputs, self._fine):
+            spread = (self._fine.until - self._fine.since) / thresholds.REPLAY_STEPS
+            step = max(near, min(spread, inputs.quiet * GROWTH))
             self.coarse |= step > FINE
             return step
-        if moment.quiet < self._pause:
-            return max(near, min(moment.quiet * GROWTH, self._pause / thresholds.PAUSE_STEPS))
-        if moment.standing in ("done", "gone"):
-            return max(near, moment.quiet * thresholds.TAIL)
-        return max(near, moment.quiet * (thresholds.RECORDING if self._recording else GROWTH))
+        if inputs.quiet < self._pause:
+            return max(near, min(inputs.quiet * GROWTH, self._pause / thresholds.PAUSE_STEPS))
+        if inputs.status in ("done", "gone"):
+            return max(near, inputs.quiet * thresholds.TAIL)
+        return max(near, inputs.quiet * (thresholds.RECORDING if self._recording else GROWTH))
 
-    def _careful(self, moment: StepInputs, care: FineSteps) -> bool:
-        if moment.spinning and moment.quiet > STARTING:
+    def _stays_fine(self, inputs: StepInputs, fine: FineSteps) -> bool:
+        if inputs.spinning and inputs.quiet > STARTING:
             return False
-        if moment.now >= care.until:
-            self._waiting_steps += moment.standing == "waiting"
-            return moment.standing == "waiting" and self._waiting_steps <= thresholds.WAITING_STEPS
-        over = moment.standing not in (None, "waiting") and moment.calls >= care.calls
-        return not (over and moment.quiet > STARTING)
+        if inputs.now >= fine.until:
+            self._waiting_steps += inputs.status == "waiting"
+            return inputs.status == "waiting" and self._waiting_steps <= thresholds.WAITING_STEPS
+        over = inputs.status not in (None, "waiting") and inputs.calls >= fine.calls
+        return not (over and inputs.quiet > STARTING)
 
 
-def on_time(moment: StepInputs) -> float:
+def on_time(inputs: StepInputs) -> float:
     """The longest step that makes no timer late. Servers get their turn even when all sleep."""
-    return min(moment.until_due, max(FINE, moment.quiet / 2))
+    return min(inputs.until_due, max(FINE, inputs.quiet / 2))

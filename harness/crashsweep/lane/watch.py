@@ -8,25 +8,27 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from crashsweep.analysis.baseline.status import JobStatus
+from crashsweep.analysis.baseline.traffic import Habit, Sent
 from crashsweep.lane.history_writer import HistoryWriter
-from crashsweep.lane.seen import SeenStates
+from crashsweep.lane.messages import SeenStates
 from crashsweep.model import shortcuts, thresholds
+from crashsweep.model.baseline import IdleProfile
+from crashsweep.model.history import JobStatus
 
 
 class Minutes:
     """Steps that land in each minute, and that stay in it until something has polled."""
 
-    def __init__(self, recorder: HistoryWriter) -> None:
-        self._recorder = recorder
+    def __init__(self, writer: HistoryWriter) -> None:
+        self._writer = writer
         self._minute, self._polls = 0.0, 0
 
-    def longest(self, wall: float) -> float:
+    def next_step(self, wall: float) -> float:
         minute, second = divmod(wall, 60)
         # The polls that a step brings are counted before the next step is chosen.
-        if minute != self._minute and self._recorder.polls != self._polls:
+        if minute != self._minute and self._writer.polls != self._polls:
             self._minute = minute
-        self._polls = self._recorder.polls
+        self._polls = self._writer.polls
         left = 60 - second + 0.001
         return left if minute == self._minute else min(left, thresholds.WITHIN_A_MINUTE)
 
@@ -35,10 +37,10 @@ class Minutes:
 class Look:
     """How a still job stands."""
 
-    standing: JobStatus
+    status: JobStatus
     # The stores say what they say after a clean run, bookkeeping aside.
     as_clean: bool
-    # Keys for `Lessons`: of the stores alone, and with what living processes know. None if the
+    # Keys for `SeenStates`: of the stores alone, and with what living processes know. None if the
     # stores cannot all be read.
     stored: str | None
     known: str | None
@@ -47,7 +49,7 @@ class Look:
     hurt: bool
 
     def keys_to_use(self) -> list[str]:
-        keys = (self.known, None if self.standing == "waiting" else self.stored)
+        keys = (self.known, None if self.status == "waiting" else self.stored)
         return [key for key in keys if key]
 
     def keys_to_teach(self) -> list[str]:
@@ -56,7 +58,7 @@ class Look:
 
 
 @dataclass
-class Spell:
+class Stillness:
     """The watch since the job last moved."""
 
     since: float
@@ -71,92 +73,110 @@ class Spell:
     steps: int = 0
     credit: int = 0
     deadline: float = math.inf
+    # The requests with no job's id that came with those polls.
+    habits: set[Habit] = field(default_factory=set)
 
 
 class Watch:
     def __init__(
         self,
-        recorder: HistoryWriter,
+        writer: HistoryWriter,
+        profile: IdleProfile,
         look: Callable[[], Look],
-        lessons: SeenStates,
+        earlier: SeenStates,
         horizon: float,
         polls: int,
     ) -> None:
-        self._recorder, self._look, self._lessons = recorder, look, lessons
+        self._writer, self._look, self._earlier = writer, look, earlier
         self._horizon, self._budget = horizon, polls
-        self._minutes, self._spell = Minutes(recorder), Spell(recorder.last_moved)
+        self._minutes, self._stillness = Minutes(writer), Stillness(writer.last_moved)
         self._polls_after = horizon * thresholds.POLLS_AFTER
-        self.learned = SeenStates()
+        self._profile = profile
+        # What this trial adds to the states that were seen before it.
+        self.seen = SeenStates()
         self.shortcuts: set[str] = set()
 
     @property
     def polls(self) -> int:
-        return max(self._recorder.polls_since_moved, self._spell.credit)
+        return max(self._writer.polls_since_moved, self._stillness.credit)
 
-    def longest(self, now: float, wall: float, deadline: float, *, looping: bool) -> float:
+    def hear(self, sent: Sent) -> None:
+        if self._stillness.counted and not sent.jobs:
+            self._stillness.habits.add(sent.habit())
+
+    def next_step(self, now: float, wall: float, deadline: float, *, looping: bool) -> float:
         """The longest step to take now. The wait that is under way ends at `deadline`."""
-        if self._spell.since != self._recorder.last_moved:
+        if self._stillness.since != self._writer.last_moved:
             self.close(now)
-        spell = self._spell
-        spell.deadline, still = deadline, now - spell.since
-        if still >= spell.next_look:
-            later = still * thresholds.LATER_LOOKS
-            spell.next_look = min(later, self._polls_after) if still < self._polls_after else later
+        stillness = self._stillness
+        stillness.deadline, lasted = deadline, now - stillness.since
+        if lasted >= stillness.next_look:
+            later = lasted * thresholds.LATER_LOOKS
+            stillness.next_look = (
+                min(later, self._polls_after) if lasted < self._polls_after else later
+            )
             self._decide(now, self._look())
-        step = self._for_polls(deadline - now, looping) if spell.counted else math.inf
-        if spell.known[0] <= now < spell.known[1]:
-            self.shortcuts.update([] if spell.counted else [shortcuts.SEEN])
-            return min(step, spell.known[1] - now)
-        return min(step, self._minutes.longest(wall)) if spell.by_minute else step
+        step = self._for_polls(deadline - now, looping) if stillness.counted else math.inf
+        if stillness.known[0] <= now < stillness.known[1]:
+            self.shortcuts.update([] if stillness.counted else [shortcuts.SEEN])
+            return min(step, stillness.known[1] - now)
+        return min(step, self._minutes.next_step(wall)) if stillness.by_minute else step
 
     def close(self, now: float) -> None:
         """The job has moved, or the wait has run out. Only the latter teaches anything."""
-        spell, recorder = self._spell, self._recorder
-        if now >= spell.deadline:
-            for at, look in spell.looks:
-                self.learned.minutes |= dict.fromkeys(look.keys_to_teach(), (at, spell.deadline))
-            if spell.counted and now - spell.since >= self._horizon / 2:
-                self._teach_polls(spell.counted)
-        recorder.habits, self._spell = None, Spell(recorder.last_moved)
+        stillness, writer = self._stillness, self._writer
+        if now >= stillness.deadline:
+            for at, look in stillness.looks:
+                self.seen |= SeenStates(
+                    dict.fromkeys(look.keys_to_teach(), (at, stillness.deadline))
+                )
+            if stillness.counted and now - stillness.since >= self._horizon / 2:
+                self._teach_polls(stillness.counted)
+        self._stillness = Stillness(writer.last_moved)
 
     def _decide(self, now: float, look: Look) -> None:
-        spell, lessons = self._spell, self._lessons
-        irregular, waiting = self._recorder.idle_profile.irregular, look.standing == "waiting"
-        over = (look.standing == "done" and look.as_clean) or (
-            look.standing == "gone" and not look.remembered
+        stillness, earlier = self._stillness, self._earlier
+        irregular, waiting = self._profile.irregular, look.status == "waiting"
+        over = (look.status == "done" and look.as_clean) or (
+            look.status == "gone" and not look.remembered
         )
-        spell.by_minute = waiting or irregular
-        spell.by_count = waiting or not (over or (lessons.surprises == {False} and not irregular))
-        spell.looks = [*spell.looks, (now, look)] if spell.by_minute else []
-        spans = [lessons.minutes[key] for key in look.keys_to_use() if key in lessons.minutes]
-        spell.known = max([spell.known, *spans], key=lambda span: span[1])
+        stillness.by_minute = waiting or irregular
+        stillness.by_count = waiting or not (
+            over or (earlier.surprises == {False} and not irregular)
+        )
+        stillness.looks = [*stillness.looks, (now, look)] if stillness.by_minute else []
+        spans = [earlier.minutes[key] for key in look.keys_to_use() if key in earlier.minutes]
+        stillness.known = max([stillness.known, *spans], key=lambda span: span[1])
         if over and not irregular:
-            spell.next_look = math.inf
-        if spell.counted or spell.credit or (now - spell.since < self._polls_after and not over):
+            stillness.next_look = math.inf
+        if (
+            stillness.counted
+            or stillness.credit
+            or (now - stillness.since < self._polls_after and not over)
+        ):
             return
-        credit = [lessons.polls[key] for key in look.keys_to_use() if key in lessons.polls]
-        if not spell.by_count:
+        credit = [earlier.polls[key] for key in look.keys_to_use() if key in earlier.polls]
+        if not stillness.by_count:
             self.shortcuts.add(shortcuts.FEWER_POLLS)
         elif credit:
-            spell.credit = max(*credit, 1)
+            stillness.credit = max(*credit, 1)
             self.shortcuts.add(shortcuts.SEEN)
         else:
-            spell.counted, self._recorder.habits = look, set()
+            stillness.counted = look
 
     def _for_polls(self, left: float, looping: bool) -> float:
         """They are spread over the wait, so that slow loops get their turns as fast ones do."""
-        spell = self._spell
-        spell.steps += 1
+        stillness = self._stillness
+        stillness.steps += 1
         # Several threads may send one request, and a loop may sleep twice between two.
-        owed = self._budget - (self.polls if looping else min(spell.steps, self.polls))
+        owed = self._budget - (self.polls if looping else min(stillness.steps, self.polls))
         if owed <= 0:
             return math.inf
         return max(min(left, self._horizon) / owed, self._horizon / (2 * self._budget))
 
     def _teach_polls(self, look: Look) -> None:
-        recorder = self._recorder
-        self.learned.polls |= dict.fromkeys(look.keys_to_teach(), self.polls)
-        surprised = bool((recorder.habits or set()) - recorder.idle_profile.regular)
+        habits, regular = self._stillness.habits, self._profile.regular
+        self.seen |= SeenStates(polls=dict.fromkeys(look.keys_to_teach(), self.polls))
         # A worker that has stopped polling shows nothing of a healthy one.
-        if surprised or not look.hurt or recorder.habits == recorder.idle_profile.regular:
-            self.learned.surprises.add(surprised)
+        if habits - regular or not look.hurt or habits == regular:
+            self.seen |= SeenStates(surprises=frozenset([bool(habits - regular)]))

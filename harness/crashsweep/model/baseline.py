@@ -1,15 +1,15 @@
-"""What the recordings of a case taught: the standard that its trials are held to."""
+"""What the recordings of a case have shown, which its trials are held to."""
 
 from dataclasses import dataclass, field
 
 from crashsweep.model.history import History, Place
 from crashsweep.model.plan import Point
 
-# A trace of a job in a store, as (place, text), with all that varies masked.
-Trace = tuple[str, str]
+# A trace of a job in a store, as (store, place, text), with all that varies masked.
+Trace = tuple[str, str, str]
 
 
-@dataclass
+@dataclass(frozen=True)
 class IdleProfile:
     """What the processes do when there is no job."""
 

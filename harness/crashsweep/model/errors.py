@@ -1,5 +1,8 @@
 """The errors that reach a user. Each message names the cause and the way out."""
 
+import difflib
+from collections.abc import Collection
+
 
 class CrashsweepError(Exception):
     """The base of every error that is shown without a traceback."""
@@ -17,9 +20,20 @@ class CannotRun(CrashsweepError):
     """A command of the target does not work, or the machine lacks something."""
 
 
+class NeedsRealClock(CannotRun):
+    """Something does not see virtual time. The message says what."""
+
+
 class RigFailure(CrashsweepError):
     """A server, Toxiproxy or the relay failed by itself. The worker is never blamed for it."""
 
 
 class OwnBug(RigFailure):
     """crashsweep's own code raised. A second try could only hide that."""
+
+
+def nearest(word: str, valid: Collection[str]) -> str:
+    close = difflib.get_close_matches(word.lower()[:100], valid, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"the choices are {', '.join(valid)}" if valid else "none is declared"

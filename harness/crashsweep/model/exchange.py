@@ -1,14 +1,20 @@
 """What passes between a process and a server, with the protocol's framing removed."""
 
+import itertools
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+# The services that stand for the outside world. Every other is a store.
+CALLS = ("provider", "mail")
+# A call has a reply. A send has none, such as a broker's ack. A push is the server's, unasked.
+MessageKind = Literal["call", "send", "push"]
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """One Redis command, one SQL statement, one HTTP request or one mail.
+    """One command or statement of a store, one HTTP request or one mail.
 
-    `text` is the command's name in capitals, the SQL, `POST /charges` or `SMTP`.
+    `text` is the command's name, the SQL, `POST /charges` or `SMTP`.
     `args` are its arguments, its parameters, or its query string, header values and body.
     """
 
@@ -17,14 +23,33 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    """The request of one operation."""
+class Message:
+    """What one operation asks for or, if it is a push, brings."""
 
     commands: tuple[Command, ...]
-    # The word that names a transaction's end. `commands` are then the whole transaction's.
-    closes: Literal["COMMIT", "ROLLBACK", "MULTI"] | None = None
-    # Inside a Postgres transaction that stays open, so nothing is applied yet.
+    # The word that ends a transaction, such as COMMIT. `commands` are then the whole transaction's.
+    closes: str | None = None
+    # Inside a transaction that stays open, so nothing is applied yet.
     pending: bool = False
+    kind: MessageKind = "call"
+    # Pairs a call with its reply, in whatever order replies come.
+    id: int = field(default_factory=itertools.count().__next__, compare=False)
+
+
+class Description(NamedTuple):
+    """What a command or a message is, in terms that hold for every service."""
+
+    # The same in every run and for every job.
+    shape: str
+    name: str
+    # As people read it.
+    text: str
+    # The text, unpacked, that may hold a job's id.
+    data: str
+    # Certain to change nothing.
+    reads: bool = False
+    # It takes a lock that lasts until its transaction ends.
+    locks: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,14 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict, TypeVar
 
-from crashsweep.model.exchange import Call
+from crashsweep.model.exchange import Call, MessageKind
 from crashsweep.model.result import When
+from crashsweep.model.settings import ClockName
 from crashsweep.model.target import Rows
+
+ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"]
+Moment = Literal["empty", "enqueued", "final"]
+# done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
+# to think it over. waiting: it may be waiting for a recovery of any kind.
+JobStatus = Literal["done", "gone", "resting", "waiting"]
 
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """A request that its server answered, and that is not idle traffic."""
+    """A message that has reached the other side, with any reply, and that is not idle traffic."""
 
     at: float
     process: str
@@ -31,6 +38,12 @@ class Operation:
     pending: bool = False
     follows: bool = False
     locks: bool = False
+    kind: MessageKind = "call"
+    closes: str | None = None
+    # The message itself has a job's id, and not only its reply.
+    names_job: bool = False
+    # A worker with no job sends it too.
+    routine: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +78,8 @@ class Fired:
     operation: str
     # Nothing else of the job moved while the operation was held.
     alone: bool = True
+    # Its point is one that a worker with no job reaches too.
+    idle: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +89,7 @@ class Action:
     at: float
     process: str
     text: str
-    kind: Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"] = ""
+    kind: ActionKind = ""
 
 
 Record = dict[str, str]
@@ -83,6 +98,8 @@ Record = dict[str, str]
 class Place(TypedDict):
     """A table or a key that has changed since `setup`."""
 
+    # As its store names it.
+    name: str
     rows: list[Record]
     # Its rows after `setup`, if it was there.
     before: list[Record] | None
@@ -101,13 +118,15 @@ class Observation:
     """What the stores hold. Lists have an entry for each job."""
 
     at: float
-    moment: Literal["empty", "enqueued", "final"]
+    moment: Moment
     state: list[dict[str, Rows]]
     escalated: list[bool]
-    # The places that hold a trace of the job, such as `redis queue:{job}`.
+    # The places that hold a trace of the job, each as `STORE NAME`.
     places: list[list[str]]
     violations: dict[str, Rows] = field(default_factory=dict)
     contents: dict[str, Place] = field(default_factory=dict)
+    # The stores that those places are in.
+    stores: list[list[str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -131,7 +150,7 @@ E = TypeVar("E", bound=Event)
 class History:
     id: str
     case: str
-    clock: Literal["virtual", "real"]
+    clock: ClockName
     horizon: float
     jobs: tuple[Job, ...]
     events: tuple[Event, ...]

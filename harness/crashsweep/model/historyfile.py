@@ -9,6 +9,7 @@ from crashsweep.model.errors import UsageError
 from crashsweep.model.history import Event, History, Job
 
 FORMAT = 1
+# The names of these classes are part of the format.
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Event)}
 T = TypeVar("T")
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from crashsweep.model.durations import parse_duration, spell
 from crashsweep.model.errors import UsageError
+from crashsweep.model.exchange import MessageKind
 from crashsweep.model.result import When
 from crashsweep.model.target import DEFAULT_CASE
 
 WORKER = "worker"
 ENQUEUE = "enqueue"
+SETUP = "setup"
 THEN = " then "
 PROBE = "probe"
 
 # The second trial of a fault that has two.
 HELD = "held"
 DATA_LOST = "data lost"
-# Ends the name of a point that a worker with no job reaches too.
-IDLE = " (idle)"
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,17 @@ class Point:
     follows: bool = False
     # A read that takes a lock, which outlasts it.
     locks: bool = False
+    kind: MessageKind = "call"
+    names_job: bool = False
+    # A worker with no job reaches it too.
+    idle: bool = False
     # Of an idle point: it is the first such operation after the job's claim, and not of all.
     after_claim: bool = False
 
     @property
-    def idle(self) -> bool:
-        return self.name.endswith(IDLE)
-
-    @property
     def whens(self) -> tuple[When, ...]:
+        if self.kind == "send":
+            return () if self.nth_sent is None else ("before",)
         return ("after",) if self.nth_sent is None else ("before", "after")
 
     @property

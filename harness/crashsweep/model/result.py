@@ -1,13 +1,20 @@
 """What a sweep found. Reports are pure functions of this, and `--json` is this."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 When = Literal["before", "after"]
 Ending = Literal["complete", "undone", "refused", "escalated", "not-enqueued", "gave-up"]
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class Complaint(NamedTuple):
+    """What a check has found wrong, and the way to put it right."""
+
+    message: str
+    fix: str
 
 
 @dataclass(frozen=True)

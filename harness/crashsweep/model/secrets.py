@@ -55,7 +55,7 @@ def is_secret(name: str) -> bool:
     return joined.endswith(_SECRET_ENDINGS) or words[-1] in _SECRET_WORDS
 
 
-def mask(text: str) -> str:
+def redact(text: str) -> str:
     lower = text.lower()
     if "://" in text and "@" in text:
         text = _URL_PASSWORD.sub(rf"\1{HIDDEN}", text)

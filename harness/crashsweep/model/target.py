@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from crashsweep.model import thresholds
 
-Store = Literal["postgres", "redis"]
+Ability = Literal["crash", "lose data", "refuse writes"]
 Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
 Rows = list[list[Any]]
 
@@ -72,7 +72,7 @@ class Provider:
 
 @dataclass(frozen=True)
 class Service:
-    name: Store
+    name: str
     version: str | None = None
     image: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -80,15 +80,18 @@ class Service:
 
 @dataclass(frozen=True)
 class Query:
-    """SQL for Postgres, or one command for Redis."""
+    """A user's look at a store, as that store has read it."""
 
-    store: Store
+    store: str
     text: str
+    # The order of its rows means something.
+    ordered: bool = field(default=True, compare=False)
+    # Its words in lower case, among them what it reads; and whether it asks for every column.
+    words: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    every_column: bool = field(default=False, compare=False)
 
     def arranged(self, rows: Rows) -> Rows:
-        """Without ORDER BY, Postgres returns rows in an order that a mere retry can change."""
-        unordered = self.store == "postgres" and not re.search(r"(?i)\border\s+by\b", self.text)
-        return sorted(rows, key=repr) if unordered else rows
+        return rows if self.ordered else sorted(rows, key=repr)
 
 
 @dataclass(frozen=True)

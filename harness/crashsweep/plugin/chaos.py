@@ -21,8 +21,8 @@ from crashsweep.plugin.sessions import Sessions, checks_of, without_traceback
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.report import summary, terminal
 from crashsweep.sweep.run import Sweep
+from crashsweep.sweep.runner import TrialRunner
 from crashsweep.sweep.session import Session, chosen_cases
-from crashsweep.sweep.verdicts import Verdicts
 
 File = str | PathLike[str]
 
@@ -123,12 +123,12 @@ class Chaos:
         __tracebackhide__ = True
         with without_traceback():
             if strays := [fault for fault in faults if not isinstance(fault, Fault)]:
-                raise UsageError(f'{strays[0]!r} is not a fault, such as kill(after="redis *")')
+                raise UsageError(f'{strays[0]!r} is not a fault, such as kill(after="provider *")')
             session = self._session(target, env, cases=(case,))
-            if problem := session.survey.problems.get(case):
+            if problem := session.recorded.problems.get(case):
                 fail(f"{problem.verdict.upper()} {problem.message}")
-            verdicts = Verdicts(session, self._checks(session, checks))
-            done = verdicts.perform(verdicts.plan(case, faults))
+            runner = TrialRunner(session, self._checks(session, checks))
+            done = runner.perform(runner.plan(case, faults))
         trial = Trial(done[0].history, [each.result for each in done], routes_of(session.target))
         stories = "\n\n".join(terminal.render_trial(each.result) for each in done)
         if trial.verdict == "inconclusive":

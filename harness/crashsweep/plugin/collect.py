@@ -76,26 +76,26 @@ class TargetFile(pytest.File):
 
     def run(self, case: str, fault: str, item: pytest.Item, subtests: pytest.Subtests) -> None:
         sweep, points = self._ready(item), PointReporter(item, subtests)
-        survey = sweep.session.survey
-        if case in survey.problems:
-            self._stop(item, survey.problems[case])
-        if not (families := sweep.families(case, fault)):
-            if not survey.problems and not sweep.whole():
+        recorded = sweep.session.recorded
+        if case in recorded.problems:
+            self._stop(item, recorded.problems[case])
+        if not (equivalents := sweep.equivalents(case, fault)):
+            if not recorded.problems and not sweep.whole():
                 fail("INCONCLUSIVE no point matches --crashsweep-point, or takes these faults")
             pytest.skip(f"no point of this job takes {fault}")
         with without_traceback():
-            trials = sweep.run(families, lambda trial, done, total: points.report(trial))
+            trials = sweep.run(equivalents, lambda trial, done, total: points.report(trial))
         for trial in trials:
             points.report(trial)
-        report = replace(sweep.session.report(), cases=(survey.cases[case],), problems=())
+        report = replace(sweep.session.report(), cases=(recorded.cases[case],), problems=())
         conclude(item, replace(report, trials=tuple(trials)))
 
     def _check_accepts(self, item: pytest.Item, _: pytest.Subtests) -> None:
         sweep = self._ready(item)
-        for problem in sweep.session.survey.problems.values():
+        for problem in sweep.session.recorded.problems.values():
             self._stop(item, problem)
         with without_traceback():
-            trials = sweep.run(sweep.accepted_families())
+            trials = sweep.run(sweep.accepted_trials())
         report = sweep.session.report()
         conclude_accepts(replace(report, trials=tuple(trials), accepts=sweep.accepts(trials)))
 
@@ -105,8 +105,8 @@ class TargetFile(pytest.File):
         with without_traceback(lambda text: self._once(item, text)):
             session = Sessions.of(self.config).get(self.target, {})
         # The results so far are kept, though the session may be a new one.
-        self._sweep = self._sweep or Sweep(session, checks_of(item, self.target))
-        self._sweep.session = session
+        earlier = self._sweep or Sweep(session, checks_of(item, self.target))
+        self._sweep = replace(earlier, session=session)
         return self._sweep
 
     def _stop(self, item: pytest.Item, problem: Problem) -> None:

@@ -6,7 +6,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from crashsweep.config.options import Options, fault_names, lane_count, length, poll_count
-from crashsweep.config.table import nearest
-from crashsweep.model.errors import CrashsweepError, UsageError
+from crashsweep.model.errors import CrashsweepError, UsageError, nearest
 from crashsweep.model.target import Target
 from crashsweep.plugin import setting
 from crashsweep.plugin.outcomes import fail
@@ -75,12 +74,13 @@ class Sessions:
     """Only the target in use has servers running. The others wait as recordings on disk."""
 
     def __init__(self, config: pytest.Config) -> None:
-        from crashsweep.system.workspace import SharedFolder
+        from crashsweep.hosting.workspace import SharedFolder
 
         self._options = options_of(config)
         run = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
         self._shared = SharedFolder(run)
         self._current: tuple[str, Session] | None = None
+        self._running = ExitStack()
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Sessions":
@@ -90,50 +90,45 @@ class Sessions:
         return config.stash[_KEY]
 
     def get(self, target: Target, env: Mapping[str, str]) -> "Session":
-        from crashsweep.sweep.session import Session
-
         options = replace(self._options, env=tuple(sorted(env.items())))
         key = hashlib.sha256(repr((target, options.env)).encode()).hexdigest()[:16]
         if self._current and self._current[0] == key:
             return self._current[1]
         self._leave()
-        session = Session(target, options)
-        try:
-            with pytest.MonkeyPatch.context() as patch:
-                # An app that sees these may switch to its test mode, which a replay would not.
-                for name in [name for name in os.environ if name.startswith("PYTEST_")]:
-                    patch.delenv(name)
-                self._prepare(session, self._shared.folder / key)
-        except BaseException:
-            session.close()
-            raise
-        self._current = key, session
-        return session
+        with pytest.MonkeyPatch.context() as patch:
+            # An app that sees these may switch to its test mode, which a replay would not.
+            for name in [name for name in os.environ if name.startswith("PYTEST_")]:
+                patch.delenv(name)
+            self._current = key, self._open(target, options, self._shared.folder / key)
+        return self._current[1]
 
     def close(self) -> None:
         self._leave()
         self._shared.close()
 
-    def _prepare(self, session: "Session", folder: Path) -> None:
+    def _open(self, target: Target, options: Options, folder: Path) -> "Session":
+        from crashsweep.sweep.session import open_session
+
         folder.mkdir(exist_ok=True)
-        saved = folder / "survey.pickle"
+        saved = folder / "recorded.pickle"
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not saved.exists():
+                opening = open_session(target, options, folder=folder)
                 try:
-                    saved.write_bytes(pickle.dumps(session.record(folder)))
+                    session = self._running.enter_context(opening)
                 except CrashsweepError as error:
                     saved.write_bytes(pickle.dumps(error))
                     raise
-                return
+                saved.write_bytes(pickle.dumps(session.recorded))
+                return session
         if isinstance(recorded := pickle.loads(saved.read_bytes()), CrashsweepError):
             raise recorded
-        session.adopt(recorded)
+        return self._running.enter_context(open_session(target, options, recorded=recorded))
 
     def _leave(self) -> None:
-        if self._current:
-            self._current[1].close()
-            self._current = None
+        self._current = None
+        self._running.close()
 
 
 _KEY = pytest.StashKey[Sessions]()

@@ -16,7 +16,7 @@ from typing import Any
 import h11
 
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.secrets import mask
+from crashsweep.model.secrets import redact
 from crashsweep.model.target import Target
 from crashsweep.provider.asgi import AsgiApp
 from crashsweep.provider.message import Request, Response, host_name
@@ -151,7 +151,7 @@ class Fakes:
 
     def _note(self, host: str | None, during: str, problem: BaseException) -> None:
         name = self._providers[host].name
-        self.errors.append(mask(f"provider.{name} failed on {during}:\n{_last_lines(problem)}"))
+        self.errors.append(redact(f"provider.{name} failed on {during}:\n{_last_lines(problem)}"))
 
 
 def _last_lines(problem: BaseException) -> str:

@@ -12,7 +12,7 @@ from email.utils import formatdate
 from typing import Any, Literal
 
 from crashsweep.model.exchange import Call
-from crashsweep.model.secrets import mask
+from crashsweep.model.secrets import redact
 from crashsweep.model.target import Target
 from crashsweep.provider import keys, replies, stripe
 from crashsweep.provider.fields import as_text
@@ -303,7 +303,7 @@ class Ledger:
             number=len(calls) + 1,
             at=attempt.at,
             route=route.name,
-            path=mask(request.path),
+            path=redact(request.path),
             status=status,
             outcome=outcome,
             fields=replies.kept_fields(attempt.values),

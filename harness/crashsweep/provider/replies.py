@@ -6,7 +6,7 @@ from http import HTTPStatus
 from itertools import islice
 from typing import Any
 
-from crashsweep.model.secrets import HIDDEN, is_secret, mask
+from crashsweep.model.secrets import HIDDEN, is_secret, redact
 from crashsweep.model.target import Route
 from crashsweep.provider.fields import as_text, flatten
 from crashsweep.provider.message import Response
@@ -90,7 +90,7 @@ def _kept(value: Any, name: str = "") -> Any:
         return [_kept(item, name) for item in value]
     if name and is_secret(name):
         return HIDDEN
-    return mask(_storable(value)) if isinstance(value, str) else value
+    return redact(_storable(value)) if isinstance(value, str) else value
 
 
 def _storable(text: str) -> str:

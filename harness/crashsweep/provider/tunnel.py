@@ -62,6 +62,10 @@ class Authority:
                 "trust this run's CA and then runs your own sitecustomize, if you have one."
             )
 
+    def reset(self) -> None:
+        self.refused.clear()
+        self.distrusted.clear()
+
     def env(self, proxy_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
         """The variables to lay over `inherited`."""
         env = dict.fromkeys(PROXY_VARIABLES, proxy_url) | {"NO_PROXY": ",".join(LOOPBACK)}

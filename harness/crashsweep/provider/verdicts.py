@@ -72,7 +72,7 @@ def criteria_of(cleans: Sequence[FunctionTrial], routes: Sequence[Route]) -> Cri
 
 
 def _history(trial: FunctionTrial) -> History:
-    final = Observation(0, "final", [{}], [trial.escalated], [[]])
+    final = Observation(0, "final", [{}], [trial.escalated], [[]], stores=[[]])
     return History(trial.id, DEFAULT_CASE, "real", 0, (Job({}),), (*trial.calls, final))
 
 

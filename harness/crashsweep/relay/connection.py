@@ -4,39 +4,41 @@ import socket
 from collections import deque
 from collections.abc import Callable
 from os.path import commonprefix
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from crashsweep.model.errors import RigFailure
-from crashsweep.model.exchange import Reply, Request
+from crashsweep.model.exchange import Message, Reply
 from crashsweep.provider.tunnel import Tunnel
 from crashsweep.relay.endpoint import Endpoint
 from crashsweep.relay.network import Link
-from crashsweep.stores.postgres import standby as pg_standby
-from crashsweep.stores.postgres.framer import PostgresFramer
-from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.system.loop import Loop
+from crashsweep.wire.dialect import Dialect, Standby
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
 from crashsweep.wire.http import HttpFramer
-from crashsweep.wire.smtp import SmtpFramer
 
 # Past this many bytes waiting in one direction, the sender is made to wait.
 JAM = 4 * 2**20
-FRAMERS: dict[str, Callable[[], Framer]] = {
-    "postgres": PostgresFramer,
-    "redis": RedisFramer,
-    "provider": HttpFramer,
-    "mail": SmtpFramer,
-}
+_NO_REPLY = Reply("empty", "")
+
+
+class Ends(NamedTuple):
+    process: str
+    role: str
+    service: str
 
 
 class Watcher(Protocol):
-    """Sees each operation. Returning True holds it, and all behind it, until `release`."""
+    """Sees each operation. Returning True holds it, and all behind it, until `release`.
+
+    `sending` comes before the server sees a call or a send. `answered` comes before the client sees
+    a reply or a push, and once a send has gone.
+    """
 
     def opened(self, connection: "Connection") -> None: ...
 
-    def sending(self, connection: "Connection", request: Request) -> bool: ...
+    def sending(self, connection: "Connection", message: Message) -> bool: ...
 
-    def answered(self, connection: "Connection", request: Request, reply: Reply) -> bool: ...
+    def answered(self, connection: "Connection", message: Message, reply: Reply) -> bool: ...
 
     def garbled(self, connection: "Connection", error: WireError) -> None: ...
 
@@ -49,24 +51,24 @@ class Connection:
         loop: Loop,
         client: socket.socket,
         link: Link,
-        process: str,
-        service: str,
+        ends: Ends,
+        dialect: Dialect,
         watcher: Watcher,
         tunnel: Tunnel | None,
     ) -> None:
-        self.process, self.service = process, service
+        self.process, self.role, self.service = ends
+        self.dialect = dialect
         self._link, self._watcher, self._tunnel = link, watcher, tunnel
-        self._framer: Framer | None = None if tunnel else FRAMERS[service]()
+        self._framer: Framer | None = None if tunnel else dialect.framer()
         self._outgoing: deque[Outgoing] = deque()
         # None marks the place of a held reply.
         self._incoming: deque[bytes | None] = deque()
-        self._held_request: bytes | None = None
+        self._held_request: Outgoing | None = None
         self._queued = 0
         self._silent = self._proxy_drops = self._over = False
-        # Set by a slow link: takes bytes for the client, and calls `deliver` with them later.
-        self.carrier: Callable[[Connection, bytes], None] | None = None
-        # Set by `read-only`: changes the bytes for the server.
-        self.rewrite: Callable[[bytes], bytes] | None = None
+        # Takes bytes for the client, and calls `deliver` with them later.
+        self._carrier: Callable[[Connection, bytes], None] | None = None
+        self._standby: Standby | None = None
         # The answer to a request of the relay's own, as far as it has yet to come.
         self._own_answer = b""
         try:
@@ -74,7 +76,7 @@ class Connection:
         except OSError as error:
             client.close()
             link.close()
-            raise RigFailure(f"the relay could not reach {service}: {error}") from None
+            raise RigFailure(f"the relay could not reach {self.service}: {error}") from None
         self._client = Endpoint(loop, client, self._from_client, self._throttle)
         self._server = Endpoint(loop, server, self._from_server, self._throttle)
         watcher.opened(self)
@@ -91,7 +93,7 @@ class Connection:
 
     @property
     def in_transaction(self) -> bool:
-        return isinstance(self._framer, PostgresFramer) and self._framer.in_transaction
+        return self._framer is not None and self._framer.in_transaction
 
     @property
     def finished(self) -> bool:
@@ -100,24 +102,29 @@ class Connection:
     def release(self) -> None:
         """Let the held operation go on."""
         if self._held_request is not None:
-            self._forward(self._held_request)
+            self._forward([self._held_request])
             self._held_request = None
             self._send_requests()
         elif self._incoming and self._incoming[0] is None:
             self._incoming.popleft()
             self._send_replies()
 
+    def stand_by(self, on: bool) -> None:
+        """While on, the process cannot ask for a transaction that writes."""
+        self._standby = self.dialect.standby if on else None
+
     def demote(self) -> None:
         """Make the open transaction read-only, with no word to the process."""
-        self._own_answer = pg_standby.DEMOTED
-        self._server.send(pg_standby.DEMOTE)
+        if standby := self.dialect.standby:
+            self._own_answer = standby.demoted
+            self._server.send(standby.demote)
 
     def silence(self) -> None:
         """Lose all data from now on, and tell neither side."""
         self._silent = True
         self._proxy_drops = self._link.silence()
         if self._proxy_drops and self._held_request:
-            self._server.send(self._held_request)
+            self._server.send(self._held_request.data)
         self._discard()
 
     def cut(self) -> None:
@@ -127,7 +134,8 @@ class Connection:
             self._link.cut()
         self.close()
 
-    def split(self) -> None:
+    def slow_down(self, carrier: Callable[["Connection", bytes], None]) -> None:
+        self._carrier = carrier
         if not self._over:
             self._link.split()
 
@@ -190,15 +198,19 @@ class Connection:
         batch = []
         while self._outgoing and self._held_request is None:
             piece = self._outgoing.popleft()
-            if piece.request and self._watcher.sending(self, piece.request):
-                self._held_request = piece.data
+            if piece.message and self._watcher.sending(self, piece.message):
+                self._held_request = piece
             else:
-                batch.append(piece.data)
-        self._forward(b"".join(batch))
+                batch.append(piece)
+        self._forward(batch)
         self._throttle()
 
-    def _forward(self, data: bytes) -> None:
-        self._server.send(self.rewrite(data) if self.rewrite else data)
+    def _forward(self, pieces: list[Outgoing]) -> None:
+        data = b"".join(piece.data for piece in pieces)
+        self._server.send(self._standby.rewrite(data) if self._standby else data)
+        for _, message in pieces:
+            if message and message.kind == "send":
+                self._watcher.answered(self, message, _NO_REPLY)
 
     def _from_server(self, data: bytes) -> None:
         if self._silent:
@@ -215,8 +227,8 @@ class Connection:
             self._refuse(error)
             return
         for piece in pieces:
-            request, reply = piece.request, piece.reply
-            if request and reply and self._watcher.answered(self, request, reply):
+            message, reply = piece.message, piece.reply
+            if message and reply and self._watcher.answered(self, message, reply):
                 self._incoming.append(None)
             if piece.data:
                 self._incoming.append(piece.data)
@@ -228,8 +240,8 @@ class Connection:
     def _send_replies(self) -> None:
         while self._incoming and (data := self._incoming[0]) is not None:
             self._incoming.popleft()
-            if self.carrier:
-                self.carrier(self, data)
+            if self._carrier:
+                self._carrier(self, data)
             else:
                 self.deliver(data)
         self._throttle()

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 
 from crashsweep.system.loop import READ, WRITE, Loop
-from crashsweep.system.processes import acknowledge_now
+from crashsweep.system.sockets import acknowledge_now
 
 CHUNK = 256 * 1024
 

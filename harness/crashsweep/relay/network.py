@@ -9,23 +9,18 @@ class Link(Protocol):
     @property
     def address(self) -> tuple[str, int]:
         """Where the relay connects."""
-        ...
 
     def silence(self) -> bool:
         """Drop all data and keep the sockets open. False leaves that to the relay."""
-        ...
 
-    def cut(self) -> bool:
-        """Close the connection. False leaves that to the relay."""
-        ...
+    def cut(self) -> None:
+        """Close the connection, as the relay then does too."""
 
     def split(self) -> None:
         """Deliver requests to the server in small packets."""
-        ...
 
     def close(self) -> None:
         """The connection is over."""
-        ...
 
 
 class Network(Protocol):
@@ -48,8 +43,8 @@ class DirectLink:
     def silence(self) -> bool:
         return False
 
-    def cut(self) -> bool:
-        return False
+    def cut(self) -> None:
+        pass
 
     def split(self) -> None:
         pass

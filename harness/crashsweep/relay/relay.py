@@ -6,16 +6,14 @@ from functools import partial
 
 from crashsweep.clock.clock import Clock
 from crashsweep.provider.tunnel import Authority
-from crashsweep.relay.connection import Connection, Watcher
+from crashsweep.relay.connection import Connection, Ends, Watcher
 from crashsweep.relay.network import Network
-from crashsweep.stores.postgres.standby import without_read_write
 from crashsweep.system.loop import READ, Loop
+from crashsweep.system.sockets import LOOPBACK, Address
+from crashsweep.wire.dialect import Dialect
 
-Address = tuple[str, int]
-LOOPBACK = "127.0.0.1"
 
-
-class Port:
+class Listener:
     def __init__(self, loop: Loop, accepted: Callable[[socket.socket], None]) -> None:
         self._loop, self._accepted = loop, accepted
         self._socket = self._bind(0)
@@ -60,11 +58,10 @@ class SlowLink:
         self.delay, self._clock = delay, clock
         self._arrival: dict[Connection, float] = {}
 
-    def attach(self, connection: Connection) -> None:
-        connection.split()
-        connection.carrier = self._carry
+    def heal(self) -> None:
+        self.delay = 0
 
-    def _carry(self, connection: Connection, data: bytes) -> None:
+    def carry(self, connection: Connection, data: bytes) -> None:
         now, half = self._clock.now(), len(data) // 2
         pieces = [(data[:half], 0.9), (data[half:], 1.0)] if half else [(data, 1.0)]
         for piece, share in pieces:
@@ -80,20 +77,20 @@ class Relay:
         self,
         loop: Loop,
         network: Network,
-        upstreams: Mapping[str, Address],
+        upstreams: Mapping[str, tuple[Address, Dialect]],
         watcher: Watcher,
         authority: Authority | None,
     ) -> None:
         self._loop, self._network, self._upstreams = loop, network, upstreams
         self._watcher, self._authority = watcher, authority
-        self._ports: dict[tuple[str, str], Port] = {}
+        self._ports: dict[tuple[str, str], Listener] = {}
         self._down: set[str] = set()
         self._slow: dict[str, SlowLink] = {}
-        self._rewrites: dict[str, Callable[[bytes], bytes] | None] = {}
+        self._standbys: dict[str, bool] = {}
         self._connections: list[Connection] = []
 
-    def open_ports(self, process: str) -> dict[str, int]:
-        return {service: self._open_port(process, service) for service in self._upstreams}
+    def open_ports(self, process: str, role: str) -> dict[str, int]:
+        return {name: self._open_port(Ends(process, role, name)) for name in self._upstreams}
 
     @property
     def ports(self) -> set[int]:
@@ -118,16 +115,15 @@ class Relay:
                 port.listen()
 
     def slow_down(self, process: str, link: SlowLink) -> None:
-        """Delay that process's replies and split them, until the link's delay is set to 0."""
+        """Delay that process's replies and split them, until the link heals."""
         self._slow[process] = link
         for connection in self.connections(process):
-            link.attach(connection)
+            connection.slow_down(link.carry)
 
     def standby(self, service: str, on: bool) -> None:
-        """While on, no connection to that service can ask for a transaction that writes."""
-        self._rewrites[service] = without_read_write if on and service == "postgres" else None
+        self._standbys[service] = on
         for connection in self.connections():
-            connection.rewrite = self._rewrites.get(connection.service)
+            connection.stand_by(self._standbys.get(connection.service, False))
 
     def close(self) -> None:
         for port in self._ports.values():
@@ -135,20 +131,21 @@ class Relay:
         for connection in list(self._connections):
             connection.close()
 
-    def _open_port(self, process: str, service: str) -> int:
+    def _open_port(self, ends: Ends) -> int:
+        process, _, service = ends
+        address, dialect = self._upstreams[service]
+
         def accepted(client: socket.socket) -> None:
-            link = self._network.link(self._upstreams[service])
+            link = self._network.link(address)
             tunnel = self._authority.tunnel() if self._authority and service == "provider" else None
             self._connections = [c for c in self._connections if not c.finished]
-            connection = Connection(
-                self._loop, client, link, process, service, self._watcher, tunnel
-            )
+            connection = Connection(self._loop, client, link, ends, dialect, self._watcher, tunnel)
             self._connections.append(connection)
-            connection.rewrite = self._rewrites.get(service)
+            connection.stand_by(self._standbys.get(service, False))
             if process in self._slow and self._slow[process].delay:
-                self._slow[process].attach(connection)
+                connection.slow_down(self._slow[process].carry)
 
-        port = self._ports[process, service] = Port(self._loop, accepted)
+        port = self._ports[process, service] = Listener(self._loop, accepted)
         if service not in self._down:
             port.listen()
         return port.number

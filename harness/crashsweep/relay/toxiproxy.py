@@ -11,33 +11,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toxiproxy.api import APIConsumer
-from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
+import httpx
 
-from crashsweep.hosting.host import LOOPBACK, Host, boot
-from crashsweep.model.errors import RigFailure
+from crashsweep.hosting.binaries import GET_TOXIPROXY
+from crashsweep.hosting.choose import Backend
+from crashsweep.hosting.host import Host, boot
+from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.model.settings import NetworkChoice
+from crashsweep.relay.network import BuiltinNetwork, Network
+from crashsweep.system.sockets import LOOPBACK, Address
 
 CALL_SECONDS = 5.0
 _SLICE = {"average_size": 16, "size_variation": 0, "delay": 0}
 
-Address = tuple[str, int]
 
-
-def call(api: Address, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
-    """One API call with a deadline.
-
-    toxiproxy-python's higher classes take no deadline and share one address in a process, so this
-    uses the layer beneath them.
-    """
-    consumer: Any = type("Consumer", (APIConsumer,), {"host": api[0], "port": api[1]})
-    try:
-        response = getattr(consumer, method)(
-            path, json=body, timeout=CALL_SECONDS, proxies={"no_proxy": api[0], "http": ""}
-        )
-        response.raise_for_status()
-        return response.json() if response.content else None
-    except (OSError, ValueError, InvalidToxic, NotFound, ProxyExists) as error:
-        raise RigFailure(f"Toxiproxy failed at {method.upper()} {path}: {error}") from error
+def open_network(backend: Backend, asked: NetworkChoice) -> Network:
+    """It is started, and ends with the backend."""
+    if asked != "builtin" and (host := backend.toxiproxy_host()):
+        network = ToxiproxyNetwork(Daemon(host, backend.folder))
+        backend.at_close(network.stop)
+        return network
+    if asked == "toxiproxy":
+        raise CannotRun(f"Toxiproxy was not found. {GET_TOXIPROXY}, or use --network builtin.")
+    return BuiltinNetwork()
 
 
 class Daemon:
@@ -47,6 +43,15 @@ class Daemon:
         self.host = host
         self._identity = f"crashsweep-{secrets.token_hex(4)}"
         self._config = folder / f"toxiproxy-{self._identity}.json"
+        self._client = httpx.Client(trust_env=False, headers={"Connection": "close"})
+
+    def call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        url = "http://{}:{}".format(*self.host.address) + path
+        try:
+            response = self._client.request(method, url, json=body, timeout=CALL_SECONDS)
+            return response.raise_for_status().json() if response.status_code != 204 else None
+        except (httpx.HTTPError, ValueError) as error:
+            raise RigFailure(f"Toxiproxy failed at {method.upper()} {path}: {error}") from error
 
     def start(self) -> None:
         """Start with no proxies, also after a kill."""
@@ -64,9 +69,9 @@ class Daemon:
 
     def _answers(self) -> bool:
         try:
-            call(self.host.address, "get", f"/proxies/{self._identity}")
+            self.call("get", f"/proxies/{self._identity}")
         except RigFailure as error:
-            if isinstance(error.__cause__, NotFound):
+            if isinstance(error.__cause__, httpx.HTTPStatusError):
                 raise RigFailure("Toxiproxy's API: address already in use") from error
             return False
         return True
@@ -147,7 +152,7 @@ class ToxiproxyNetwork:
 
     def _call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
         try:
-            return call(self._daemon.host.address, method, path, body)
+            return self._daemon.call(method, path, body)
         except RigFailure:
             # A deadlocked server still answers other calls, so no probe could clear it.
             with contextlib.suppress(RigFailure):
@@ -176,11 +181,10 @@ class ToxicLink:
         self._add("timeout", "upstream", {"timeout": 0})
         return True
 
-    def cut(self) -> bool:
+    def cut(self) -> None:
         if not self._over:
             self._over = True
             self._network.delete(self._proxy)
-        return True
 
     def split(self) -> None:
         self._add("slicer", "upstream", _SLICE)

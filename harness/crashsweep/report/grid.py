@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from crashsweep.model.names import FAULTS
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.result import CaseResult, Landing, Report, TrialResult, When
 
 SIDES: tuple[When, ...] = ("before", "after")
@@ -60,7 +60,7 @@ def _rank(trial: TrialResult) -> tuple[int, str, str]:
     if not trial.faults:
         return -1, "", trial.id
     first = trial.faults[0]
-    known = FAULTS.index(first.fault) if first.fault in FAULTS else len(FAULTS)
+    known = [*KINDS, first.fault].index(first.fault)
     return known, label(first), trial.id
 
 

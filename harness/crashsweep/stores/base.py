@@ -1,11 +1,52 @@
-"""What the rig needs of Postgres and Redis, wherever they run."""
+"""The seam for stores. Nothing outside a store's own folder knows more of it than this."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from crashsweep.model.target import Rows
+from crashsweep.hosting.host import Host
+from crashsweep.hosting.program import Program
+from crashsweep.model.target import Ability, Query, Rows, Service
+from crashsweep.wire.dialect import Dialect
+
+
+class Store(Protocol):
+    """What is known with no server. Importing it imports no driver."""
+
+    # As `services` spells it, and other spellings.
+    name: str
+    aliases: tuple[str, ...] = ()
+    program: Program
+    # What its server can be made to do. A fault that needs more has no trial at its points.
+    abilities: frozenset[Ability] = frozenset()
+    # `database` gives the variable DATABASE_URL, and names in braces such as {database_url}.
+    prefix: str
+    # Variables by which a driver would find the caller's own server.
+    scrubbed: tuple[str, ...] = ()
+    # What a query is written in. A bare string in `[state]` goes to the first store with SQL.
+    language: str
+    # How its settings spell true and false.
+    booleans: tuple[str, str] = ("true", "false")
+    # In the HTML report, on a light page and on a dark one.
+    colors: tuple[str, str]
+
+    @abstractmethod
+    def url(self, port: int) -> str:
+        """The URL that an application uses, through a loopback port."""
+
+    def parts(self) -> Mapping[str, str]:
+        """Names in braces beside `url`, `host` and `port`, less the prefix."""
+        return {}
+
+    @abstractmethod
+    def parse_query(self, text: str) -> Query:
+        """A `ValueError` says what is wrong with it."""
+
+    @abstractmethod
+    def server(self, service: Service, host: Host, *, rewinds: bool) -> "StoreServer":
+        """Not yet started. `rewinds` says that the clock is put back with each snapshot."""
 
 
 @dataclass(frozen=True)
@@ -21,77 +62,50 @@ class Stored:
     stamp: tuple[int, ...] = ()
 
 
-class Server(Protocol):
-    """One store. A failure of the server itself raises `RigFailure`."""
+class StoreServer(Protocol):
+    """One running store. A failure of the server itself raises `RigFailure`."""
 
-    @property
-    def address(self) -> tuple[str, int]:
-        """Where this process reaches the server. It stays the same across `recover`."""
-        ...
-
-    @property
-    def upstream(self) -> tuple[str, int]:
-        """Where Toxiproxy reaches the server."""
-        ...
-
-    @property
-    def pid(self) -> int | None:
-        """The server's main process, as this machine numbers it."""
-        ...
+    # Where it runs. Its address stays the same across `recover`.
+    host: Host
 
     def start(self, seed: Path | None = None) -> None:
         """Start empty, or with all that `export` wrote to `seed`, snapshots included."""
-        ...
 
     def stop(self) -> None:
         """End every process at once. Safe at any moment, and safe to repeat."""
-        ...
 
-    def alive(self) -> bool: ...
+    def dialect(self) -> Dialect:
+        """How to follow its traffic. The server is running, and may be asked."""
 
     def export(self, seed: Path) -> None:
         """Write everything to a new folder, from which another lane's server starts."""
-        ...
-
-    def url(self, port: int) -> str:
-        """The URL that an application uses, through a loopback port."""
-        ...
 
     def now(self) -> float:
         """The server's own idea of Unix time."""
-        ...
 
     def snapshot(self, name: str) -> None:
         """Keep the present contents under a name, in place of any kept under it before."""
-        ...
 
     def restore(self, name: str) -> None:
         """Return to a snapshot, running and writable, whatever a trial did."""
-        ...
 
     def crash(self, *, keep_data: bool = True) -> None:
         """SIGKILL the server. With `keep_data`, every acknowledged write survives."""
-        ...
 
     def recover(self) -> None:
         """Start again after `crash`."""
-        ...
 
     def refuse_writes(self, refuse: bool) -> None:
         """Refuse writes on old and new connections while reads work, or stop doing so."""
-        ...
 
     def query(self, text: str) -> Rows:
         """Run a user's read-only query, giving plain JSON values. A bad one is a `UsageError`."""
-        ...
 
     def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
         """Each table row or key entry that holds one of the ids, as (place, text), sorted."""
-        ...
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         """Every table or key. `start` is an earlier answer, from which what is unchanged is taken.
 
         Of a big table, only the number of rows and those written since `start` are read.
         """
-        ...

@@ -5,24 +5,23 @@ kept it from happening. An effect that came after a late timer is replayed only 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.points import job_operations
+from crashsweep.analysis.checks.catalogue import WITNESSED, findings
 from crashsweep.analysis.checks.judge import Judgement
 from crashsweep.analysis.checks.liveness import own_exits
-from crashsweep.lane.lane import Run
-from crashsweep.lane.steps import FineSteps
+from crashsweep.lane.messages import FineSteps, RunResult
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Fired, History, Lifecycle
-from crashsweep.model.names import WITNESSED
-from crashsweep.model.result import Finding
+from crashsweep.model.result import Complaint, Finding
 
 
 @dataclass(frozen=True)
 class Judged:
-    run: Run
+    run: RunResult
     judgement: Judgement
     failures: frozenset[str]
 
@@ -42,7 +41,7 @@ def confirm(
 ) -> Confirmed:
     first = attempt(None)
     if first.run.trouble or first.run.history.unfired:
-        first = attempt(_care(first.run.history))
+        first = attempt(_fine_steps(first.run.history))
     history = first.run.history
     if exact:
         return Confirmed(first, [first])
@@ -51,23 +50,22 @@ def confirm(
             return Confirmed(first, [first])
         again = attempt(FineSteps(1.25 * exits[0].at))
         return Confirmed(first if again.judgement.doubt else again, [first, again])
-    if first.failures <= set(WITNESSED) and not _late_before_an_effect(history):
+    if first.failures <= WITNESSED and not _late_before_an_effect(history):
         return Confirmed(first, [first])
 
-    care = _care(history)
-    runs = [first, attempt(care)]
+    fine = _fine_steps(history)
+    runs = [first, attempt(fine)]
     if runs[1].failures == first.failures:
         return Confirmed(runs[1], runs)
     late = history.late_from is not None
     while len(runs) < (
         thresholds.RUNS_TO_BLAME_THE_CLOCK if late and _split(runs) else thresholds.RUNS
     ):
-        runs.append(attempt(None if late and len(runs) % 2 == 0 else care))
+        runs.append(attempt(None if late and len(runs) % 2 == 0 else fine))
     if late and _split(runs):
         lost = (first.failures - runs[1].failures).intersection(WITNESSED)
-        return Confirmed(
-            runs[1], runs, late=[_late(f) for f in first.judgement.findings if f.check in lost]
-        )
+        told = (_late(finding) for finding in first.judgement.findings if finding.check in lost)
+        return Confirmed(runs[1], runs, late=findings("late-timer", told))
     failed = [run for run in runs if run.failures]
     worst = max(
         failed, key=lambda run: (len(run.failures.intersection(WITNESSED)), len(run.failures))
@@ -81,13 +79,10 @@ def _split(runs: Sequence[Judged]) -> bool:
     return sure and all(len({run.failures for run in runs[at::2]}) == 1 for at in (0, 1))
 
 
-def _late(finding: Finding) -> Finding:
-    return replace(
-        finding,
-        check="late-timer",
-        message=f"{finding.message}, each time that timers were late, and never when they were not",
-        fix=f"a long pause of the worker would do the same: {finding.fix}",
-        warning=True,
+def _late(finding: Finding) -> Complaint:
+    return Complaint(
+        f"{finding.message}, each time that timers were late, and never when they were not",
+        f"a long pause of the worker would do the same: {finding.fix}",
     )
 
 
@@ -107,7 +102,7 @@ def _late_before_an_effect(history: History) -> bool:
     return history.late_from is not None and history.late_from < last
 
 
-def _care(history: History) -> FineSteps:
+def _fine_steps(history: History) -> FineSteps:
     events = history.before_probe().events
     others = [event.at for event in events if isinstance(event, Call | Lifecycle | Fired)]
     last = max([0, *others, *(op.at for op in job_operations(events))])

@@ -7,7 +7,7 @@ import threading
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.lane.steps import FineSteps
+from crashsweep.lane.messages import FineSteps
 from crashsweep.model.plan import Plan
 from crashsweep.model.thresholds import CONTROLS
 from crashsweep.sweep.pool import LanePool
@@ -15,13 +15,13 @@ from crashsweep.sweep.pool import LanePool
 
 class Controls:
     def __init__(self) -> None:
-        self._standards: dict[str, Criteria] = {}
+        self._widened: dict[str, Criteria] = {}
         self._lock = threading.Lock()
 
     def widen(self, criteria: Criteria, lanes: LanePool) -> Criteria:
         baseline = criteria.baseline
         with self._lock:
-            if baseline.case not in self._standards:
+            if baseline.case not in self._widened:
                 plan = Plan(baseline.case)
                 runs = [lanes.run(baseline, plan, FineSteps(0), False) for _ in range(CONTROLS)]
                 histories = [run.history for run in runs if not run.trouble]
@@ -30,5 +30,5 @@ class Controls:
                 alike = [h for h in histories if [o.counts for o in criteria.outcomes(h)] == counts]
                 wider = replace(baseline, repeats=(*baseline.repeats, *alike))
                 cases = [wider if case is baseline else case for case in criteria.cases]
-                self._standards[baseline.case] = replace(criteria, baseline=wider, cases=cases)
-            return self._standards[baseline.case]
+                self._widened[baseline.case] = replace(criteria, baseline=wider, cases=cases)
+            return self._widened[baseline.case]

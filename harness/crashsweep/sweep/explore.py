@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,13 +13,14 @@ from hypothesis.database import DirectoryBasedExampleDatabase
 from crashsweep.analysis.baseline.points import recovery_points
 from crashsweep.analysis.checks.judge import NEVER_FIRED, Check
 from crashsweep.config.options import chosen_faults
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.errors import UsageError
-from crashsweep.model.names import EVERY_ATTEMPT
 from crashsweep.model.plan import ENQUEUE, Injection, Plan, Point, parse_id
 from crashsweep.model.result import Problem, Report, Row, TrialResult
-from crashsweep.sweep.plans import families
+from crashsweep.sweep.plans import equivalents
+from crashsweep.sweep.results import Performed
+from crashsweep.sweep.runner import TrialRunner
 from crashsweep.sweep.session import Session
-from crashsweep.sweep.verdicts import Performed, Verdicts
 
 # Draws in a row that need no new trial, after which the plans are taken to be used up.
 USED_UP = 5000
@@ -45,11 +46,11 @@ class Explorer:
         on_trial: Callable[[TrialResult], None] = lambda trial: None,
     ) -> None:
         self._session, self._search, self._on_trial = session, search, on_trial
-        self._verdicts = Verdicts(session, checks)
+        self._runner = TrialRunner(session, checks)
         self.seed = random.randrange(10**6) if search.seed is None else search.seed
-        self._cases = [c.name for c in session.cases if c.name not in session.survey.problems]
+        self._cases = [c.name for c in session.cases if c.name not in session.recorded.problems]
         self._faults = [
-            f for f in chosen_faults(session.target, session.options) if f != "duplicate"
+            f for f in chosen_faults(session.target, session.options) if KINDS[f].script
         ]
         folder = session.target.folder / ".hypothesis" / "examples"
         self._database = DirectoryBasedExampleDatabase(folder)
@@ -59,13 +60,14 @@ class Explorer:
         self._tried: dict[str, tuple[list[TrialResult], tuple[Point, ...]]] = {}
         self._smallest: Plan | None = None
         self._idle_draws = 0
+        # Each fault that could be drawn has a number, and each plan the numbers known by then.
+        self._numbers: dict[str, int] = {}
+        self._known: dict[str, range] = {}
 
     def run(self) -> None:
         self._replay_saved()
         if self._cases and self._faults and not self._smallest:
             self._draw_plans()
-        while self._smallest and any(map(self._fails, self._shorter(self._smallest))):
-            pass
         if self._smallest:
             self._database.save(self._key, self._smallest.id.encode())
 
@@ -99,7 +101,7 @@ class Explorer:
                 case, faults, _ = parse_id(saved.decode(errors="replace"), names)
                 if case not in self._cases:
                     continue
-                if self._fails(self._verdicts.plan(case, faults)):
+                if self._fails(self._runner.plan(case, faults)):
                     return
             self._database.delete(self._key, saved)
 
@@ -118,7 +120,7 @@ class Explorer:
         @hypothesis.given(st.data())
         def survives(data: st.DataObject) -> None:
             self._idle_draws += 1
-            if self._idle_draws > USED_UP:
+            if self._idle_draws > USED_UP and not self._smallest:
                 raise _Enough
             if self._draw(data):
                 raise AssertionError
@@ -128,46 +130,64 @@ class Explorer:
 
     def _draw(self, data: st.DataObject) -> bool:
         plan = Plan(data.draw(st.sampled_from(self._cases)))
-        usual = self._session.survey.criteria_by_case[plan.case].baseline.points
+        usual = self._session.recorded.criteria[plan.case].baseline.points
         points = usual
         # A sweep tries every single fault, so a plan here aims at two or more.
         for _ in range(
             data.draw(st.integers(min(2, self._search.max_faults), self._search.max_faults))
         ):
-            choices = self._choices(plan, points)
+            # A draw is a fault's own number, and not its place among the choices. So it means the
+            # same once Hypothesis has dropped an earlier fault, though the points have shifted.
+            choices = {
+                self._numbers.setdefault(choice.fault.id, len(self._numbers)): choice
+                for choice in self._choices(plan, points)
+            }
+            known = self._known.setdefault(plan.id, range(len(self._numbers)))
             shapes = {(point.shape, point.reply) for point in usual}
-            novel = [c for c in choices if c.point and (c.point.shape, c.point.reply) not in shapes]
+            novel = {
+                number: choice
+                for number, choice in choices.items()
+                if choice.point and (choice.point.shape, choice.point.reply) not in shapes
+            }
             only_novel = data.draw(st.booleans())
-            if novel and only_novel:
-                choices = novel
+            choices = novel if novel and only_novel else choices
             if not choices:
                 return False
-            plan = replace(plan, injections=(*plan.injections, data.draw(st.sampled_from(choices))))
-            if (
-                plan.id not in self._tried
-                and time.monotonic() > self._started + self._search.budget
-            ):
-                raise _Enough
+            drawn = choices[data.draw(st.sampled_from(known).filter(choices.__contains__))]
+            plan = replace(plan, injections=(*plan.injections, drawn))
+            if plan.id not in self._tried and not self._worth_a_trial(plan):
+                return False
             if self._fails(plan):
                 return True
             points = self._tried[plan.id][1]
         return False
 
+    def _worth_a_trial(self, plan: Plan) -> bool:
+        """Once a plan has failed, only parts of it are, and those whatever the budget."""
+        if self._smallest:
+            rest = (injection.fault for injection in self._smallest.injections)
+            return plan.case == self._smallest.case and all(
+                i.fault in rest for i in plan.injections
+            )
+        if time.monotonic() > self._started + self._search.budget:
+            raise _Enough
+        return True
+
     def _choices(self, plan: Plan, points: Sequence[Point]) -> list[Injection]:
-        if any(injection.fault.name in EVERY_ATTEMPT for injection in plan.injections):
+        if any(KINDS[injection.fault.name].hopeless for injection in plan.injections):
             return []
         globs = () if plan.injections else self._session.options.points
         return [
-            family.plan.injections[0]
+            group.plan.injections[0]
             for name in self._faults
-            for family in families(plan.case, points, name, globs, share=True)
-            if not (plan.injections and family.plan.injections[0].fault.process == ENQUEUE)
+            for group in equivalents(plan.case, points, name, globs, share=True)
+            if not (plan.injections and group.plan.injections[0].fault.process == ENQUEUE)
         ]
 
     def _fails(self, plan: Plan) -> bool:
         if plan.id not in self._tried:
             self._idle_draws = 0
-            self._remember(plan, self._verdicts.perform(plan))
+            self._remember(plan, self._runner.perform(plan))
         failed = any(trial.verdict == "fail" for trial in self._tried[plan.id][0])
         if failed and not (
             self._smallest and len(self._smallest.injections) <= len(plan.injections)
@@ -186,13 +206,6 @@ class Explorer:
         )
         for done in performed:
             self._on_trial(done.result)
-
-    def _shorter(self, plan: Plan) -> Iterator[Plan]:
-        """The plan less one fault. Points shift when one goes, so the rest are found by name."""
-        faults = [injection.fault for injection in plan.injections]
-        for index in range(len(faults) if len(faults) > 1 else 0):
-            with suppress(UsageError):
-                yield self._verdicts.plan(plan.case, faults[:index] + faults[index + 1 :])
 
 
 def _worth(done: Performed) -> tuple[Row, ...]:

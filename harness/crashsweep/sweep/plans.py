@@ -3,20 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from crashsweep.config.table import nearest
-from crashsweep.lane.faults import KINDS
-from crashsweep.lane.history_writer import CALLS
-from crashsweep.model.errors import UsageError
-from crashsweep.model.names import FAULTS
-from crashsweep.model.plan import DATA_LOST, ENQUEUE, HELD, Fault, Injection, Plan, Point, matches
-
-DUPLICATE = Injection(Fault("duplicate", "after", ENQUEUE), None)
-# The worker is told the same whether or not the server saw a read.
-_SAME_AROUND_A_READ = ("sigterm", "sigterm-group")
-# These end the open transaction, so its last statement is undone either way.
-_ROLL_BACK = ("disconnect", "outage", "restart", "sigterm-outage")
-# These keep the transaction open, and with it whatever a read has locked.
-_SILENT = ("timeout", "sigterm-timeout")
+from crashsweep.faults.kinds import KINDS
+from crashsweep.model.errors import UsageError, nearest
+from crashsweep.model.exchange import CALLS
+from crashsweep.model.plan import ENQUEUE, HELD, Fault, Injection, Plan, Point, matches
+from crashsweep.stores.registry import STORES
 
 
 @dataclass
@@ -24,18 +15,18 @@ class EquivalentTrials:
     """A trial that is run, and those that share its result."""
 
     plan: Plan
-    twins: list[Plan] = field(default_factory=list)
+    equals: list[Plan] = field(default_factory=list)
 
 
 def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
     """Every way to land one fault, in job order."""
-    if name == "duplicate":
-        yield DUPLICATE
-        return
     kind = KINDS[name]
-    for variant in kind.variants:
-        for point in filter(kind.applies, points):
-            if (variant == DATA_LOST and point.service != "redis") or (
+    if not kind.script:
+        yield Injection(Fault(name, "after", ENQUEUE), None)
+        return
+    for variant, needs in kind.variants.items():
+        for point in filter(kind.lands, points):
+            if (needs and needs not in STORES[point.service].abilities) or (
                 point.idle and not kind.idle
             ):
                 continue
@@ -46,7 +37,7 @@ def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
                 yield Injection(Fault(name, when, point.name, point.role, variant), point)
 
 
-def families(
+def equivalents(
     case: str, points: Sequence[Point], name: str, globs: Sequence[str], *, share: bool
 ) -> list[EquivalentTrials]:
     found: list[EquivalentTrials] = []
@@ -56,7 +47,7 @@ def families(
             continue
         plan = Plan(case, (injection,))
         if share and last and _alike(last, injection, points):
-            found[-1].twins.append(plan)
+            found[-1].equals.append(plan)
         else:
             found.append(EquivalentTrials(plan))
         last = injection
@@ -65,11 +56,11 @@ def families(
 
 def likeliest_first(chosen: Sequence[EquivalentTrials]) -> list[EquivalentTrials]:
     """Case by case, and in each the provider's calls first, since most windows hold one."""
-    cases = list(dict.fromkeys(family.plan.case for family in chosen))
+    cases = list(dict.fromkeys(group.plan.case for group in chosen))
 
-    def rank(family: EquivalentTrials) -> tuple[int, bool]:
-        point = family.plan.injections[0].point
-        return cases.index(family.plan.case), not (point and point.service in CALLS)
+    def rank(group: EquivalentTrials) -> tuple[int, bool]:
+        point = group.plan.injections[0].point
+        return cases.index(group.plan.case), not (point and point.service in CALLS)
 
     return sorted(chosen, key=rank)
 
@@ -81,24 +72,27 @@ def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> boo
         return False
     if (earlier.fault.variant, earlier.fault.process) != (fault.variant, fault.process):
         return False
+    fate = KINDS[fault.name].fate
     if earlier.point is point:
-        unwritten = fault.name in ("kill", *_ROLL_BACK) and point.pending
-        if fault.name in _SILENT or fault.variant == HELD:
-            return point.reads and not (point.pending or point.locks) and fault.variant != HELD
-        return unwritten or (
-            point.reads and fault.name in ("kill", *_ROLL_BACK, *_SAME_AROUND_A_READ)
-        )
+        if fault.variant == HELD:
+            return False
+        # A silent connection keeps its transaction open, and with it whatever a read has locked.
+        if fate == "silenced":
+            return point.reads and not (point.pending or point.locks)
+        # The worker is told the same whether or not the server saw a read. And a transaction that
+        # ends undoes its last statement either way.
+        return bool(fate and point.reads) or (fate in ("killed", "cut") and point.pending)
     adjacent = point.follows and points[points.index(point) - 1] is earlier.point
     unapplied = fault.when == "before" or not point.durable
-    return fault.name == "kill" and earlier.fault.when == "after" and adjacent and unapplied
+    return fate == "killed" and earlier.fault.when == "after" and adjacent and unapplied
 
 
 def aim(fault: Fault, points: Sequence[Point]) -> Injection:
     """Find the first point that a fault's name or glob means."""
-    if fault.name not in FAULTS:
-        raise UsageError(f"{fault.name!r} is not a fault; {nearest(fault.name, FAULTS)}")
-    if fault.name == "duplicate":
-        return DUPLICATE
+    if fault.name not in KINDS:
+        raise UsageError(f"{fault.name!r} is not a fault; {nearest(fault.name, KINDS)}")
+    if not KINDS[fault.name].script:
+        return next(injections(points, fault.name))
     possible = [
         injection
         for injection in injections(points, fault.name)

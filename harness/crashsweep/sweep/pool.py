@@ -1,27 +1,80 @@
-"""The lanes of one target, lent to threads one call at a time, and replaced if they break."""
+"""The lanes of one target, lent to threads one request at a time, and replaced if they break."""
 
 import os
 import queue
+import socket
+import subprocess
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
 
-from crashsweep.lane.lane import Lane, Run
-from crashsweep.lane.rig import RigConfig, SetupSnapshot
-from crashsweep.lane.seen import SeenStates
-from crashsweep.lane.steps import FineSteps
+from crashsweep.lane import messages
+from crashsweep.lane.messages import FineSteps, RigConfig, RunResult, SeenStates, SetupSnapshot
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.errors import CannotRun, CrashsweepError, OwnBug, RigFailure
 from crashsweep.model.plan import Plan
 from crashsweep.model.target import Target
-from crashsweep.sweep.client import LaneClient
+from crashsweep.stores.registry import STORES
 
 T = TypeVar("T")
+CLEAN_UP = 30.0
+_BOOT = "import sys; sys.path.append(sys.argv[1]); import crashsweep.lane.main as m; m.serve()"
 
 
-def default_count(config: RigConfig) -> int:
+class LaneClient:
+    """A lane's process, seen from the front."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        source = str(Path(__file__).parents[2])
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, source, str(theirs.fileno())],
+            env=env,
+            # The lane sees this pipe close, however the front ends.
+            stdin=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        theirs.close()
+        self._pipe = Connection(ours.detach())
+        self._cases: set[str] = set()
+
+    def ask(self, request: messages.Request[T]) -> T:
+        try:
+            self._pipe.send(request)
+            answer: T
+            error, answer = self._pipe.recv()
+        except (EOFError, OSError):
+            raise RigFailure("a lane's process ended by itself") from None
+        if error:
+            raise error
+        return answer
+
+    def run(self, baseline: Baseline, trial: messages.RunTrial) -> RunResult:
+        if baseline.case not in self._cases:
+            self.ask(messages.Learn(baseline))
+            self._cases.add(baseline.case)
+        return self.ask(trial)
+
+    def interrupt(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def close(self) -> None:
+        self.interrupt()
+        try:
+            self._process.wait(CLEAN_UP)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def _default_count(config: RigConfig) -> int:
     """On the real clock a lane mostly waits."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 8) * (2 if config.clock == "real" else 1)
@@ -29,56 +82,58 @@ def default_count(config: RigConfig) -> int:
 
 class LanePool:
     def __init__(
-        self,
-        target: Target,
-        config: RigConfig,
-        horizon: float,
-        count: int,
-        seed: SetupSnapshot | None,
+        self, target: Target, config: RigConfig, count: int | None, setup: SetupSnapshot | None
     ) -> None:
-        self._target, self._blueprint, self._horizon = target, config, horizon
-        self.count, self._seed = count, seed
-        self._env = dict(os.environ)
+        self._target, self.config = target, config
+        self._opening = messages.Open(target, config, setup, STORES)
+        self.count, self._env = count or _default_count(config), dict(os.environ)
         # None stands for a lane that is not started. The warmest is lent first.
         self._free: queue.LifoQueue[LaneClient | None] = queue.LifoQueue()
-        for _ in range(count):
+        for _ in range(self.count):
             self._free.put(None)
-        # Each lane that is open, with the cases whose baselines it has.
-        self._open: dict[LaneClient, set[str]] = {}
-        self._lessons: dict[str, SeenStates] = {}
+        self._open: set[LaneClient] = set()
+        self._seen: dict[str, SeenStates] = {}
         self._lock = threading.Lock()
         self._closed = False
         # Each failure of the rig after which the work was done again.
         self.retried: list[str] = []
 
     def set_up(self, folder: Path) -> SetupSnapshot:
-        """Run `setup`. Every lane that starts from now on starts from what it left."""
-        self._seed = self.use(lambda lane: lane.call(Lane.set_up, folder))
-        return self._seed
-
-    def warm(self) -> None:
-        """Start the other lanes while the first is busy recording."""
-        slots = [self._free.get() for _ in range(self.count)]
-        for slot in slots:
+        """Run `setup`. The other lanes start from what it left, while the first is recording."""
+        setup = self.ask(messages.SetUp(folder))
+        self._opening = replace(self._opening, setup=setup)
+        for slot in [self._free.get() for _ in range(self.count)]:
             if slot:
                 self._free.put(slot)
             else:
                 threading.Thread(target=self._start_ahead, daemon=True).start()
+        return setup
 
-    def run(self, baseline: Baseline, plan: Plan, care: FineSteps | None, exhaustive: bool) -> Run:
-        def run(lane: LaneClient) -> Run:
-            if baseline.case not in (known := self._open.get(lane, set())):
-                lane.call(Lane.learn, baseline)
-                known.add(baseline.case)
-            lessons = None if exhaustive else self._lessons.get(plan.case, SeenStates())
-            return lane.call(Lane.run, plan, care, lessons)
+    def ask(self, request: messages.Request[T]) -> T:
+        return self._use(lambda lane: lane.ask(request))
 
-        done = self.use(run)
-        if not exhaustive:
-            self._learn(plan.case, done.lessons)
+    def run(self, baseline: Baseline, plan: Plan, fine: FineSteps | None, plain: bool) -> RunResult:
+        """A `plain` run takes nothing from other trials, and gives them nothing."""
+
+        def run(lane: LaneClient) -> RunResult:
+            seen = None if plain else self._seen.get(plan.case, SeenStates())
+            return lane.run(baseline, messages.RunTrial(plan, fine, seen))
+
+        done = self._use(run)
+        if not plain:
+            self._share(plan.case, done.seen)
         return done
 
-    def use(self, work: Callable[[LaneClient], T]) -> T:
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            lanes = list(self._open)
+        for lane in lanes:
+            lane.interrupt()
+        for lane in lanes:
+            self._discard(lane)
+
+    def _use(self, work: Callable[[LaneClient], T]) -> T:
         """If the rig fails by itself, the work is done again in a new lane, once."""
         lane = self._free.get()
         try:
@@ -96,22 +151,13 @@ class LanePool:
         finally:
             self._free.put(lane)
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            lanes = list(self._open)
-        for lane in lanes:
-            lane.interrupt()
-        for lane in lanes:
-            self._discard(lane)
-
-    def _learn(self, taught: str, lessons: SeenStates) -> None:
+    def _share(self, source: str, seen: SeenStates) -> None:
         """What a worker's polls bring depends on its variables, and not on the case's job."""
-        env = self._target.case(taught).env
+        env = self._target.case(source).env
         with self._lock:
             for case in (case.name for case in self._target.cases if case.env == env):
-                share = lessons if case == taught else SeenStates(surprises=lessons.surprises)
-                self._lessons[case] = self._lessons.get(case, SeenStates()) | share
+                share = seen if case == source else SeenStates(surprises=seen.surprises)
+                self._seen[case] = self._seen.get(case, SeenStates()) | share
 
     def _start_ahead(self) -> None:
         lane = None
@@ -125,9 +171,9 @@ class LanePool:
             if self._closed:
                 raise CannotRun("the sweep was stopped")
             lane = LaneClient(self._env)
-            self._open[lane] = set()
+            self._open.add(lane)
         try:
-            lane.call(Lane.__init__, self._target, self._blueprint, self._horizon, self._seed)
+            lane.ask(self._opening)
         except BaseException:
             self._discard(lane)
             raise
@@ -137,4 +183,4 @@ class LanePool:
         if lane:
             lane.close()
             with self._lock:
-                self._open.pop(lane, None)
+                self._open.discard(lane)

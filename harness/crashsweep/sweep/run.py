@@ -10,19 +10,19 @@ from crashsweep.analysis.checks.judge import Check
 from crashsweep.config.options import chosen_faults
 from crashsweep.model.plan import Plan
 from crashsweep.model.result import AcceptUse, Problem, Report, TrialResult
-from crashsweep.sweep.plans import EquivalentTrials, families, likeliest_first
+from crashsweep.sweep.plans import EquivalentTrials, equivalents, likeliest_first
+from crashsweep.sweep.runner import TrialRunner
 from crashsweep.sweep.session import Session
-from crashsweep.sweep.verdicts import Verdicts
 
 OnTrial = Callable[[TrialResult, int, int], None]
 
 
 def plans_of(chosen: Sequence[EquivalentTrials]) -> Iterator[Plan]:
-    for family in chosen:
-        yield from (family.plan, *family.twins)
+    for group in chosen:
+        yield from (group.plan, *group.equals)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sweep:
     """It can report at any moment, so an interrupted sweep still tells what it found."""
 
@@ -30,17 +30,17 @@ class Sweep:
     checks: Sequence[Check] = ()
     _results: dict[str, list[TrialResult]] = field(default_factory=dict)
 
-    def families(self, case: str, fault: str) -> list[EquivalentTrials]:
-        survey, options = self.session.survey, self.session.options
-        if case in survey.problems:
+    def equivalents(self, case: str, fault: str) -> list[EquivalentTrials]:
+        recorded, options = self.session.recorded, self.session.options
+        if case in recorded.problems:
             return []
-        points = survey.criteria_by_case[case].baseline.points
-        return families(case, points, fault, options.points, share=not options.exhaustive)
+        points = recorded.criteria[case].baseline.points
+        return equivalents(case, points, fault, options.points, share=not options.exhaustive)
 
     def whole(self) -> list[EquivalentTrials]:
         faults = chosen_faults(self.session.target, self.session.options)
         return [
-            f for name in faults for c in self.session.cases for f in self.families(c.name, name)
+            f for name in faults for c in self.session.cases for f in self.equivalents(c.name, name)
         ]
 
     def share(self) -> list[EquivalentTrials]:
@@ -48,15 +48,15 @@ class Sweep:
         whole, (index, count) = self.whole(), self.session.options.shard or (1, 1)
         return whole[len(whole) * (index - 1) // count : len(whole) * index // count]
 
-    def accepted_families(self) -> list[EquivalentTrials]:
+    def accepted_trials(self) -> list[EquivalentTrials]:
         """Those that hold a trial which an `[[accept]]` entry matches."""
         return [
-            family
-            for family in self.whole()
+            group
+            for group in self.whole()
             if any(
                 covers(entry, plan.case, fault.name, fault.when, fault.point)
                 for entry in self.session.target.accepts
-                for plan in plans_of([family])
+                for plan in plans_of([group])
                 for fault in (injection.fault for injection in plan.injections)
             )
         ]
@@ -64,19 +64,19 @@ class Sweep:
     def run(
         self, chosen: Sequence[EquivalentTrials], on_trial: OnTrial | None = None
     ) -> list[TrialResult]:
-        session, verdicts = self.session, Verdicts(self.session, self.checks)
+        session, runner = self.session, TrialRunner(self.session, self.checks)
         order = likeliest_first(chosen) if session.options.exitfirst else chosen
-        waiting = [family for family in reversed(order) if family.plan.id not in self._results]
+        waiting = [group for group in reversed(order) if group.plan.id not in self._results]
         done, total = 0, len(list(plans_of(waiting)))
         running: dict[Future[list[TrialResult]], EquivalentTrials] = {}
         while waiting or running:
             while waiting and len(running) < session.lanes.count:
-                family = waiting.pop()
-                running[session.threads.submit(verdicts.family, family)] = family
+                group = waiting.pop()
+                running[session.threads.submit(runner.perform_all, group)] = group
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                family, results = running.pop(future), future.result()
-                self._results[family.plan.id] = results
-                total += len(results) - len(family.twins) - 1
+                group, results = running.pop(future), future.result()
+                self._results[group.plan.id] = results
+                total += len(results) - len(group.equals) - 1
                 for result in results:
                     done += 1
                     if on_trial:
@@ -86,21 +86,19 @@ class Sweep:
         return self._trials(chosen)
 
     def accepts(self, trials: Sequence[TrialResult]) -> tuple[AcceptUse, ...]:
-        session, survey = self.session, self.session.survey
+        session, recorded = self.session, self.session.recorded
         uses = []
         for entry in session.target.accepts:
             cases = [entry.case] if entry.case else [case.name for case in session.target.cases]
             # Of a case that was not recorded, or not swept, nothing can be said.
-            if any(
-                case not in survey.criteria_by_case or case in survey.problems for case in cases
-            ):
+            if any(case not in recorded.criteria or case in recorded.problems for case in cases):
                 continue
             every = [
-                family.plan
+                group.plan
                 for case in cases
                 for name in entry.faults
-                for family in families(
-                    case, survey.criteria_by_case[case].baseline.points, name, (), share=False
+                for group in equivalents(
+                    case, recorded.criteria[case].baseline.points, name, (), share=False
                 )
             ]
             use = use_of(entry, session.label, every, trials)
@@ -117,7 +115,7 @@ class Sweep:
         trials = self._trials(share)
         frame = session.report()
         problems, notes = [*frame.problems], [*frame.notes]
-        if left := sum(1 + len(f.twins) for f in share if f.plan.id not in self._results):
+        if left := sum(1 + len(f.equals) for f in share if f.plan.id not in self._results):
             why = f"{stopped or 'stopped at the first failure'}, with {left:,} trials still to run"
             problems.append(Problem(session.label, "inconclusive", why))
         if not whole and not problems:
@@ -139,4 +137,4 @@ class Sweep:
         )
 
     def _trials(self, chosen: Sequence[EquivalentTrials]) -> list[TrialResult]:
-        return [trial for family in chosen for trial in self._results.get(family.plan.id, ())]
+        return [trial for group in chosen for trial in self._results.get(group.plan.id, ())]

@@ -1,27 +1,27 @@
 """One target, made ready: its lanes are up and its cases recorded. Both fronts start here."""
 
-import copy
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import TracebackType
-from typing import Literal, Self
+from typing import Self
 
 from crashsweep.config.options import MAX_LANES, Options
-from crashsweep.config.table import nearest
-from crashsweep.hosting.backend import choose_backend, prepare
-from crashsweep.lane.rig import NeedsRealClock, RigConfig
+from crashsweep.hosting.choose import choose_backend, prepare
+from crashsweep.hosting.workspace import Workspace, remove_abandoned
+from crashsweep.lane.messages import RigConfig, SetupSnapshot
 from crashsweep.model import thresholds
-from crashsweep.model.errors import CannotRun, UsageError
+from crashsweep.model.errors import CannotRun, NeedsRealClock, UsageError, nearest
 from crashsweep.model.result import Report
+from crashsweep.model.settings import ClockName
 from crashsweep.model.target import Case, Target
+from crashsweep.stores.registry import programs
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls
-from crashsweep.sweep.pool import LanePool, default_count
-from crashsweep.sweep.record import RecordedTarget, RecordRequest, survey
-from crashsweep.system.workspace import Workspace, remove_abandoned
+from crashsweep.sweep.pool import LanePool
+from crashsweep.sweep.record import RecordedTarget, record
 
 HORIZONS = {"virtual": 24 * 3600.0, "real": 60.0}
 
@@ -34,124 +34,113 @@ def chosen_cases(target: Target, options: Options) -> list[Case]:
     return [case for case in target.cases if case.name in (options.cases or names)]
 
 
+@dataclass(frozen=True)
 class Session:
-    def __init__(
-        self, target: Target, options: Options, say: Callable[[str], None] = lambda text: None
-    ) -> None:
-        env = dict(options.env)
-        cases = tuple(replace(case, env={**case.env, **env}) for case in target.cases)
-        limits = target.limits
-        limits = limits if options.polls is None else replace(limits, polls=options.polls)
-        self.target = replace(target, env={**target.env, **env}, cases=cases, limits=limits)
-        self.options, self.say = options, say
-        self.label = shown(target.path)
-        self.cases = chosen_cases(self.target, options)
-        self.archive = Archive(target, options)
-        self.controls = Controls()
-        self.threads = ThreadPoolExecutor(MAX_LANES)
-        self._started = time.monotonic()
-        self._workspace: Workspace | None = None
-        self._lanes: LanePool | None = None
-        self._survey: RecordedTarget | None = None
+    target: Target
+    options: Options
+    recorded: RecordedTarget
+    lanes: LanePool
+    threads: Executor
+    archive: Archive
+    started: float
+    controls: Controls = field(default_factory=Controls)
 
     @property
-    def lanes(self) -> LanePool:
-        assert self._lanes, "neither recorded nor adopted"
-        return self._lanes
+    def label(self) -> str:
+        return shown(self.target.path)
 
     @property
-    def survey(self) -> RecordedTarget:
-        assert self._survey, "neither recorded nor adopted"
-        return self._survey
-
-    def record(self, folder: Path | None = None) -> RecordedTarget:
-        """What `setup` left is put in `folder`, if other processes are to adopt the survey."""
-        remove_abandoned()
-        self._workspace = Workspace()
-        folder = folder or self._workspace.folder
-        backend = choose_backend(self.options.backend)
-        prepare(backend, self.target.services, self.say, self.options.network)
-        notes: tuple[str, ...] = ()
-        if self.options.clock != "real":
-            try:
-                return self._record("virtual", backend, folder, notes)
-            except NeedsRealClock as error:
-                if (asked := self.options.clock) != "auto":
-                    raise CannotRun(f"--clock {asked} is not possible: {error}") from None
-                self.lanes.close()
-                notes = (f"the real clock is used, since {error}",)
-                self.say(notes[0])
-        return self._record("real", backend, folder, notes)
-
-    def adopt(self, recorded: RecordedTarget) -> None:
-        count = self.options.lanes or default_count(recorded.config)
-        self._lanes = LanePool(self.target, recorded.config, recorded.horizon, count, recorded.seed)
-        self._survey = recorded
+    def cases(self) -> list[Case]:
+        return chosen_cases(self.target, self.options)
 
     def narrowed(self, options: Options) -> Self:
         """The same lanes and recording, with another choice of faults, points and cases."""
-        view = copy.copy(self)
-        view.options, view.cases = options, chosen_cases(self.target, options)
-        view._started = time.monotonic()
-        return view
+        return replace(self, options=options, started=time.monotonic())
 
     def report(self) -> Report:
         """A report that has the clean runs, and no trial yet."""
-        recorded, names = self.survey, [case.name for case in self.cases]
-        notes = recorded.notes
-        if recorded.network == "builtin" and self.options.network == "auto":
+        recorded, names = self.recorded, [case.name for case in self.cases]
+        notes, config = recorded.notes, recorded.config
+        if recorded.setup.network == "builtin" and self.options.network == "auto":
             notes += ("Toxiproxy was not found, so the relay cut the links itself",)
         if retried := self.lanes.retried:
             notes += (f"the harness failed, and did {len(retried):,} runs again: {retried[0]}",)
         limits = {
-            name: value for name, value in vars(self.target.limits).items() if value is not None
+            key: value for key, value in vars(self.target.limits).items() if value is not None
         }
         return Report(
-            clock="exact" if recorded.config.exact else recorded.config.clock,
-            backend=recorded.config.backend,
-            network=recorded.network,
+            clock="exact" if config.exact else config.clock,
+            backend=config.backend,
+            network=recorded.setup.network,
             cases=tuple(recorded.cases[name] for name in names),
             problems=tuple(recorded.problems[name] for name in names if name in recorded.problems),
             notes=notes,
             strict=self.options.strict,
-            real_s=round(time.monotonic() - self._started, 3),
-            thresholds=thresholds.listed() | limits | {"horizon": recorded.horizon},
+            real_s=round(time.monotonic() - self.started, 3),
+            thresholds=thresholds.listed() | limits | {"horizon": config.horizon},
         )
 
-    def close(self) -> None:
-        self.threads.shutdown(wait=False, cancel_futures=True)
-        if self._lanes:
-            self._lanes.close()
-        self.threads.shutdown()
-        if self._workspace:
-            self._workspace.close()
 
-    def __enter__(self) -> Self:
-        return self
+def open_session(
+    target: Target,
+    options: Options,
+    say: Callable[[str], None] = lambda text: None,
+    *,
+    recorded: RecordedTarget | None = None,
+    folder: Path | None = None,
+) -> AbstractContextManager[Session]:
+    """Bad usage raises at once. Entering it records the target, unless that has been done.
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self.close()
+    What `setup` left is put in `folder`, if other processes are to use the recording.
+    """
+    chosen_cases(target, options)
+    archive, started, env = Archive(target, options), time.monotonic(), dict(options.env)
+    cases = tuple(replace(case, env={**case.env, **env}) for case in target.cases)
+    limits = target.limits if options.polls is None else replace(target.limits, polls=options.polls)
+    target = replace(target, env={**target.env, **env}, cases=cases, limits=limits)
 
-    def _record(
-        self,
-        clock: Literal["virtual", "real"],
-        backend: Literal["docker", "local"],
-        folder: Path,
-        notes: tuple[str, ...],
-    ) -> RecordedTarget:
-        config = RigConfig(clock, backend, self.options.network, self.options.clock == "exact")
-        given = self.options.horizon or self.target.horizon
-        horizon, trusted = given or HORIZONS[clock], clock == "virtual" or given is not None
-        count = self.options.lanes or default_count(config)
-        self._lanes = LanePool(self.target, config, horizon, count, None)
-        self.say(f"recording {self.label}")
-        (folder / clock).mkdir(exist_ok=True)
-        # A job may rightly end as any case does, so each is recorded, whichever are swept.
-        brief = RecordRequest(
-            self.target, self.label, self.target.cases, config, horizon, trusted, notes
-        )
-        self._survey = survey(brief, self._lanes, self.threads, folder / clock)
-        for criteria in self._survey.criteria_by_case.values():
-            clean = criteria.baseline.clean
-            self.archive.save(replace(clean, id=f"{clean.case} {clean.id}"), {})
-        return self._survey
+    @contextmanager
+    def on(config: RigConfig, setup: SetupSnapshot | None) -> Iterator[tuple[LanePool, Executor]]:
+        lanes = LanePool(target, config, options.lanes, setup)
+        # A thread that waits for a lane ends only once the lanes have.
+        with ThreadPoolExecutor(MAX_LANES) as threads, closing(lanes):
+            try:
+                yield lanes, threads
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def opened() -> Iterator[Session]:
+        if recorded:
+            with on(recorded.config, recorded.setup) as (lanes, threads):
+                yield Session(target, options, recorded, lanes, threads, archive, started)
+            return
+        remove_abandoned()
+        with closing(Workspace()) as workspace, ExitStack() as running:
+            backend = choose_backend(options.backend)
+            prepare(backend, programs(target.services), say, options.network)
+            given, notes = options.horizon or target.horizon, list[str]()
+            clocks: list[ClockName] = ["real"] if options.clock == "real" else ["virtual", "real"]
+            for clock in clocks:
+                exact, horizon = options.clock == "exact", given or HORIZONS[clock]
+                config = RigConfig(clock, backend, options.network, exact, horizon)
+                lanes, threads = running.enter_context(on(config, None))
+                say(f"recording {shown(target.path)}")
+                (kept := (folder or workspace.folder) / clock).mkdir(exist_ok=True)
+                try:
+                    trusted = clock == "virtual" or given is not None
+                    made = record(target, lanes, threads, kept, horizon_trusted=trusted)
+                    break
+                except NeedsRealClock as error:
+                    if options.clock != "auto":
+                        why = f"--clock {options.clock} is not possible: {error}"
+                        raise CannotRun(why) from None
+                    running.close()
+                    notes.append(f"the real clock is used, since {error}")
+                    say(notes[0])
+            for clean in (criteria.baseline.clean for criteria in made.criteria.values()):
+                archive.save(replace(clean, id=f"{clean.case} {clean.id}"), {})
+            made = replace(made, notes=(*notes, *made.notes))
+            yield Session(target, options, made, lanes, threads, archive, started)
+
+    return opened()

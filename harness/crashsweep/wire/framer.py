@@ -6,7 +6,7 @@ relay can stop at the one moment that matters. Joined, the pieces are the origin
 
 from typing import NamedTuple, Protocol
 
-from crashsweep.model.exchange import Reply, Request
+from crashsweep.model.exchange import Message, Reply
 
 MAX_MESSAGE = 256 * 2**20
 MAX_VALUE = 16 * 2**10
@@ -17,28 +17,30 @@ class WireError(Exception):
 
 
 class Outgoing(NamedTuple):
-    """Bytes for the server. With a `request`, they are the message that makes the server act."""
+    """Bytes for the server. With a `message`, a call or a send, they are what makes it act."""
 
     data: bytes
-    request: Request | None = None
+    message: Message | None = None
 
 
 class Incoming(NamedTuple):
     """Bytes for the client. With a `reply`, they are all of it that the client still awaits.
 
-    `request` is the very object that the matching `Outgoing` carried.
+    `message` is then the call that they answer, with the same id, or a push that they deliver.
     """
 
     data: bytes
-    request: Request | None = None
+    message: Message | None = None
     reply: Reply | None = None
 
 
 class Framer(Protocol):
+    # By the server's last word, a transaction is open and has not failed.
+    in_transaction: bool = False
+
     def from_client(self, data: bytes) -> list[Outgoing]: ...
 
     def from_server(self, data: bytes) -> list[Incoming]: ...
 
     def server_closed(self) -> list[Incoming]:
         """Give up what is still buffered, such as a fatal error that no prompt follows."""
-        ...

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 
 import h11
 
-from crashsweep.model.exchange import Command, Reply, Request
-from crashsweep.wire.framer import Incoming, Outgoing
+from crashsweep.model.exchange import Command, Message, Reply
+from crashsweep.wire.dialect import Dialect, describe_call
+from crashsweep.wire.framer import Framer, Incoming, Outgoing
 from crashsweep.wire.stream import MAX_LINE, Stream
 from crashsweep.wire.values import Sample, as_text, clip
 
@@ -25,12 +26,12 @@ class _Exchange:
     # The client waits for 100-continue, so its head cannot wait for its body.
     asks_to_continue: bool
     body: Sample = field(default_factory=Sample)
-    request: Request | None = None
+    request: Message | None = None
     # The server may refuse a request that expects 100-continue before its body is sent.
     answered: bool = False
 
 
-class HttpFramer:
+class HttpFramer(Framer):
     """With `host`, the connection is the inside of a tunnel to that host."""
 
     def __init__(self, host: str | None = None) -> None:
@@ -102,7 +103,7 @@ class HttpFramer:
                 self._writing.body.add(event.data)
             elif exchange := self._writing:
                 if not exchange.answered and exchange.head.method != b"CONNECT":
-                    exchange.request = Request((self._command(exchange),))
+                    exchange.request = Message((self._command(exchange),))
                 return exchange
         return None
 
@@ -187,3 +188,6 @@ def _next(parser: h11.Connection, stream: Stream) -> object:
 
 def _header(message: h11.Request | h11.Response | h11.InformationalResponse, name: bytes) -> bytes:
     return next((value for key, value in message.headers if key == name), b"")
+
+
+HTTP = Dialect(HttpFramer, describe_call)

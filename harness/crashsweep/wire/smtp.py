@@ -3,8 +3,9 @@
 import re
 from collections import deque
 
-from crashsweep.model.exchange import Command, Reply, Request
-from crashsweep.wire.framer import Incoming, Outgoing, WireError
+from crashsweep.model.exchange import Command, Message, Reply
+from crashsweep.wire.dialect import Dialect, describe_call
+from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
 from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Sample, Values, as_text, clip
 
@@ -16,12 +17,12 @@ _STATUS = re.compile(rb"[2-5]\d\d(?:[ -]|\Z)")
 _CALL = re.compile(rb"\breq_(\d{1,18})\b")
 
 
-class SmtpFramer:
+class SmtpFramer(Framer):
     def __init__(self) -> None:
         self._client = Stream("SMTP", "client")
         self._server = Stream("SMTP", "server")
         # Every line of the client's draws one reply, and the greeting comes first.
-        self._awaited: deque[Request | bytes] = deque([b""])
+        self._awaited: deque[Message | bytes] = deque([b""])
         self._in_data = False
         # The size of the BDAT chunk that comes next, and whether it is the last.
         self._chunk: tuple[int, bool] | None = None
@@ -112,16 +113,16 @@ class SmtpFramer:
         self._awaited.append(b"BDAT")
         return Outgoing(stream.take())
 
-    def _request(self) -> Request:
+    def _request(self) -> Message:
         args = (self._sender, clip(", ".join(self._recipients.items)), self._message.text())
-        request = Request((Command("SMTP", args),))
+        request = Message((Command("SMTP", args),))
         self._awaited.append(request)
         self._reset()
         return request
 
     def _answer(self, data: bytes, status: int) -> Incoming:
         asked = self._awaited.popleft() if self._awaited else b""
-        if isinstance(asked, Request):
+        if isinstance(asked, Message):
             call = _CALL.search(data)
             number = int(call[1]) if call else None
             reply = Reply("data" if status < 400 else "error", str(status), call=number)
@@ -132,3 +133,6 @@ class SmtpFramer:
             self._in_data = False
             self._client.at = 0
         return Incoming(data)
+
+
+SMTP = Dialect(SmtpFramer, describe_call)

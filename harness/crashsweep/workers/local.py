@@ -1,19 +1,18 @@
-"""The user's processes: each is a tree, with its output."""
+"""The user's commands as processes of this machine: each is a tree, with its output."""
 
 import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.secrets import mask
+from crashsweep.model.secrets import redact
 from crashsweep.system import processes as system
 from crashsweep.system.loop import READ, Loop
+from crashsweep.system.processes import RUN_MARKER, signal_each
+from crashsweep.workers.launcher import Launch, Process
 
-RUN_MARKER = "CRASHSWEEP_RUN"
 PROCESS_MARKER = "CRASHSWEEP_PROCESS"
 KEPT_OUTPUT = 256 * 1024
 
@@ -57,25 +56,25 @@ class Output:
         return bool(chunk)
 
 
-class Process:
-    def __init__(
-        self,
-        loop: Loop,
-        name: str,
-        role: str,
-        command: Sequence[str],
-        folder: Path,
-        env: Mapping[str, str],
-    ) -> None:
-        self.name, self.role, self.command = name, role, shlex.join(command)
+class LocalLauncher:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+
+    def start(self, launch: Launch) -> Process:
+        return LocalProcess(self._loop, launch)
+
+
+class LocalProcess:
+    def __init__(self, loop: Loop, launch: Launch) -> None:
+        self.launch = launch
         self._log = bytearray()
         self._outputs = (Output(loop, self._log), Output(loop, self._log))
         self.frozen = self.ended = False
         try:
             self._main = subprocess.Popen(
-                command,
-                cwd=folder,
-                env={**env, PROCESS_MARKER: name},
+                launch.command,
+                cwd=launch.folder,
+                env={**launch.env, PROCESS_MARKER: launch.name},
                 stdin=subprocess.DEVNULL,
                 stdout=self._outputs[0].writer,
                 stderr=self._outputs[1].writer,
@@ -84,7 +83,8 @@ class Process:
         except (OSError, ValueError) as error:
             self._close_outputs()
             cause = error.strerror if isinstance(error, OSError) else error
-            raise CannotRun(f"{role} cannot start: `{self.command}` in {folder}: {cause}") from None
+            what = f"`{shlex.join(launch.command)}` in {launch.folder}"
+            raise CannotRun(f"{launch.role} cannot start: {what}: {cause}") from None
         finally:
             for output in self._outputs:
                 os.close(output.writer)
@@ -92,11 +92,9 @@ class Process:
 
     @property
     def status(self) -> int | None:
-        """The main process's exit status, negative for a signal."""
         return self._main.poll()
 
     def pids(self) -> list[int]:
-        """The whole tree: a job's process may leave its group, its session and its parent."""
         roots = [self._main.pid] if self.status is None else []
         if not self.ended:
             # Once the group is empty, its number may come to be a stranger's.
@@ -137,18 +135,13 @@ class Process:
         self._close_outputs()
 
     def printed(self) -> str:
-        """Standard output alone."""
         self._outputs[0].drain()
         return self._outputs[0].data.decode(errors="replace")
 
     def log(self) -> str:
         for output in self._outputs:
             output.drain()
-        return mask(self._log.decode(errors="replace"))
-
-    def last_lines(self, count: int = 15) -> str:
-        lines = self.log().rstrip().splitlines()[-count:] or ["(it printed nothing)"]
-        return "\n".join(f"    {line[:500]}" for line in lines)
+        return redact(self._log.decode(errors="replace"))
 
     def _close_outputs(self) -> None:
         for output in self._outputs:
@@ -160,7 +153,7 @@ class Process:
         if pid == self._main.pid or not system.living(pid):
             return False
         if marker := system.variable(pid, PROCESS_MARKER):
-            return marker == self.name
+            return marker == self.launch.name
         with suppress(OSError):
             if os.getsid(pid) == self._main.pid:
                 return True
@@ -168,9 +161,3 @@ class Process:
         # environment, and letting it live through a kill would be a false pass.
         younger = (system.born(pid) or -1) >= self._born
         return younger and not system.variable(pid, RUN_MARKER) and system.living(pid)
-
-
-def signal_each(pids: Iterable[int], number: int) -> None:
-    for pid in pids:
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)

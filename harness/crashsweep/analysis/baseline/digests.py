@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from crashsweep.analysis.baseline.likeness import names_in, steady
+from crashsweep.analysis.baseline.tables import Table, place_name, tables
 from crashsweep.analysis.baseline.values import TIME, is_bookkeeping, unix_time
-from crashsweep.analysis.checks.stored import Table, place_name, tables
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import History, Place, Record
 

@@ -1,45 +1,36 @@
 """Which job a piece of traffic belongs to."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.masks import TOKEN, mask
-from crashsweep.analysis.baseline.shapes import SCRIPTS, shape_of
 from crashsweep.model.baseline import IdleProfile
-from crashsweep.model.exchange import Call, Reply, Request
+from crashsweep.model.exchange import Call, Description, Message, Reply
 from crashsweep.model.history import History, Job
 from crashsweep.model.packing import unpacked
 from crashsweep.model.thresholds import HABITUAL, LONG_ID, MAX_IDS, MAX_RETURNED
 
 
-def texts(request: Request) -> Iterator[str]:
-    for command in request.commands:
-        yield unpacked(command.text) if "'" in command.text else command.text
-        yield from map(unpacked, command.args[command.text in SCRIPTS :])
-
-
-def small_numbers(request: Request) -> Iterator[tuple[int, str]]:
+def small_numbers(message: Message) -> Iterator[tuple[int, str]]:
     """Each small number that is a whole argument, or an item of an array, with its position."""
-    for command in request.commands:
+    for command in message.commands:
         for position, arg in enumerate(command.args):
             for item in arg[1:-1].split(",") if arg[:1] == "{" and len(arg) < 200 else (arg,):
                 if len(item) < LONG_ID and item.isdecimal():
                     yield position, item
 
 
-def tokens(request: Request, reply: Reply) -> list[str]:
+def tokens(said: Description, reply: Reply) -> list[str]:
     """What looks like an id. Only a comparison of runs can say that it is one."""
-    return TOKEN.findall("\n".join([*texts(request), *map(unpacked, reply.values)]))
+    return TOKEN.findall("\n".join([said.data, *map(unpacked, reply.values)]))
 
 
-def learn(job: Job, service: str, request: Request, reply: Reply, taken: set[str]) -> Job:
+def learn(job: Job, said: Description, reply: Reply, taken: set[str]) -> Job:
     """Add the ids that one of the enqueuer's operations shows, except those in `taken`."""
-    found = tokens(request, reply)
+    found = tokens(said, reply)
     # A number is the job's only if a write gave it: reads return versions and settings too.
-    given = (
-        () if shape_of(service, request).reads or len(reply.values) > MAX_RETURNED else reply.values
-    )
+    given = () if said.reads or len(reply.values) > MAX_RETURNED else reply.values
     numbers = [value.strip("{}") for value in given if value.strip("{}").isdecimal()]
     return with_ids(job, [token for token in found if token not in taken], numbers)
 
@@ -52,7 +43,7 @@ def with_ids(job: Job, ids: Iterable[str], numbers: Iterable[str] = ()) -> Job:
     )
 
 
-def with_names(job: Job, printed: dict[str, str], taken: Container[str]) -> Job:
+def with_names(job: Job, printed: Mapping[str, str], taken: Container[str]) -> Job:
     """Add what `enqueue` printed. A value in `taken` is a name, and no id."""
     values = [value for value in printed.values() if value not in taken]
     long = [value for value in values if len(value) >= LONG_ID]
@@ -65,14 +56,14 @@ def mentioned(jobs: Sequence[Job], text: str) -> tuple[int, ...]:
 
 
 def numbered(
-    jobs: Sequence[Job], request: Request, shape: str, idle_profile: IdleProfile
+    jobs: Sequence[Job], message: Message, shape: str, idle_profile: IdleProfile
 ) -> tuple[int, ...]:
     """The jobs whose small number is an argument where an idle worker seldom has it."""
     if not any(job.numbers for job in jobs):
         return ()
     rare = {
         number
-        for position, number in small_numbers(request)
+        for position, number in small_numbers(message)
         if idle_profile.numbers.get((shape, position, number), 0) < HABITUAL
     }
     return tuple(i for i, job in enumerate(jobs) if rare.intersection(job.numbers))

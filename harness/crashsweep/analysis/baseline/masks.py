@@ -29,8 +29,6 @@ _NAME = re.compile(r"[^\s;()]+")
 _NAMED = re.compile(r"[A-Za-z]*[g-zG-Z][A-Za-z]*\d{0,2}|[A-Fa-f]{1,7}")
 _STARS = re.compile(r"\*(?:[-_.]?\*)+")
 
-_SQL_NOISE = re.compile(r"/\*.*?\*/|'(?:[^']|'')*'", re.DOTALL)
-_SQL_LIST = re.compile(r"(\$?\*|'\*')(?:\s*,\s*(?:\$?\*|'\*'))+")
 _PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z_-]{0,23}")
 
 
@@ -52,16 +50,6 @@ def _mask_random(run: re.Match[str]) -> str:
 def is_word(text: str) -> bool:
     """A short name, such as a status or a sub-command, as against data."""
     return _PLAIN_WORD.fullmatch(text) is not None and mask(text) == text
-
-
-@lru_cache(maxsize=1024)
-def mask_sql(sql: str) -> str:
-    def literal(found: re.Match[str]) -> str:
-        if found[0].startswith("/*"):
-            return ""
-        return found[0] if is_word(found[0][1:-1]) else "'*'"
-
-    return _SQL_LIST.sub(r"\1", mask(_SQL_NOISE.sub(literal, sql))).strip()
 
 
 def varying(ours: Collection[str], theirs: Collection[str]) -> set[tuple[str, str]]:

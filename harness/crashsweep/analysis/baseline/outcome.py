@@ -13,7 +13,7 @@ from crashsweep.analysis.baseline.likeness import Translation, namer
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, Job
-from crashsweep.model.target import Route, Rows
+from crashsweep.model.target import Query, Route, Rows
 
 NOBODY = Job({})
 
@@ -30,6 +30,7 @@ class Outcome:
     state: Mapping[str, str] = field(default_factory=dict)
     escalated: bool = False
     places: Sequence[str] = ()
+    stores: Sequence[str] = ()
 
     @cached_property
     def effects(self) -> list[Call]:
@@ -62,8 +63,8 @@ class Criteria:
     can_escalate: bool = False
     # The horizon is the user's, or is long enough for any timer.
     horizon_trusted: bool = True
-    # The text of each `[state]` query. None where there is no store to look at.
-    queries: Sequence[str] | None = ()
+    # The `[state]` queries. None where there is no store to look at.
+    queries: Sequence[Query] | None = ()
 
     def __getstate__(self) -> dict[str, object]:
         """What is cached holds functions, which do not pickle."""
@@ -90,7 +91,7 @@ class Criteria:
 
     @cached_property
     def of_cases(self) -> list["Criteria"]:
-        """The standard of each case, this one's first."""
+        """The criteria of each case, this one's first."""
         others = [case for case in self.cases if case is not self.baseline]
         return [self, *(Criteria(case, self.cases, self.routes) for case in others)]
 
@@ -133,8 +134,8 @@ class Criteria:
                 name: spell_rows(rows, job, known, self._counted)
                 for name, rows in seen.state[index].items()
             }
-            escalated, places = seen.escalated[index], seen.places[index]
-            found.append(Outcome(job, calls, counted_as, named, state, escalated, places))
+            left = seen.escalated[index], seen.places[index], seen.stores[index]
+            found.append(Outcome(job, calls, counted_as, named, state, *left))
         escalated = bool(seen and any(seen.escalated))
         return [*found, Outcome(NOBODY, unowned, counted_as, named, escalated=escalated)]
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from crashsweep.analysis.baseline.digests import Contents, random_columns, substance
 from crashsweep.analysis.baseline.masks import varying
-from crashsweep.analysis.baseline.traffic import MARK
-from crashsweep.analysis.checks.stored import place_name, tables
+from crashsweep.analysis.baseline.tables import place_name, tables
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Trace
+from crashsweep.model.exchange import CALLS
 from crashsweep.model.history import Event, Fired, History, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE, IDLE, WORKER, Point
+from crashsweep.model.plan import ENQUEUE, Point
 from crashsweep.model.thresholds import AFTERMATH, RECENT, RENEWALS
 
 
@@ -41,7 +41,7 @@ def job_operations(events: Sequence[Event]) -> list[Operation]:
 def claim_of(operations: Iterable[Operation], role: str) -> str | None:
     """The request by which that role looks for a job, if an idle process sends it too."""
     claims = (op for op in operations if op.role == role and op.jobs and op.nth_sent is None)
-    return next((op.shape for op in claims), None)
+    return next((op.shape for op in claims if op.kind == "call"), None)
 
 
 def points_of(operations: Iterable[Operation]) -> list[Point]:
@@ -54,7 +54,7 @@ def points_of(operations: Iterable[Operation]) -> list[Point]:
         points.append(
             Point(
                 op.name, op.role, op.service, op.text, op.shape, op.reply, nth, op.nth_sent,
-                op.reads, op.pending, op.follows, op.locks,
+                op.reads, op.pending, op.follows, op.locks, op.kind, op.names_job,
             )
         )  # fmt: skip
     return points
@@ -77,32 +77,31 @@ def recovery_points(history: History) -> tuple[Point, ...]:
     return named(points_of(job_operations(events[last + 1 :])))
 
 
-def _recorded(history: History, idle_profile: IdleProfile) -> list[Point]:
+def _recorded(history: History) -> list[Point]:
     operations = [op for op in history.each(Operation) if op.role == ENQUEUE]
     # Only the first job's enqueuer is swept.
     starts = [i for i, e in enumerate(history.events) if isinstance(e, Lifecycle)]
     first = history.events[: starts[1]] if len(starts) > 1 else history.events
     count = sum(isinstance(event, Operation) for event in first)
     produced = zip(points_of(operations[:count]), operations, strict=False)
-    writes = [point for point, operation in produced if _may_leave_half(operation, idle_profile)]
+    writes = [point for point, operation in produced if _may_leave_half(operation)]
     return writes + points_of(job_operations(history.events))
 
 
-def _may_leave_half(operation: Operation, idle_profile: IdleProfile) -> bool:
+def _may_leave_half(operation: Operation) -> bool:
     """A library's preamble cannot: what it rolls back, or what an idle worker sends too."""
-    habit = WORKER + operation.shape.removeprefix(ENQUEUE) in idle_profile.requests
-    rolled_back = operation.text.startswith("ROLLBACK")
-    preamble = rolled_back or (not operation.jobs and (operation.pending or habit))
+    anonymous = not operation.jobs and (operation.pending or operation.routine)
+    preamble = operation.closes == "ROLLBACK" or anonymous
     return not (operation.reads or operation.reply == "error" or preamble)
 
 
-def common_points(first: History, second: History, idle_profile: IdleProfile) -> tuple[Point, ...]:
+def common_points(first: History, second: History) -> tuple[Point, ...]:
     """What is in only one of two clean runs is noise."""
 
     def identity(point: Point) -> tuple[str, str, int]:
         return point.shape, point.reply, point.nth_answered
 
-    ours, theirs = _recorded(first, idle_profile), _recorded(second, idle_profile)
+    ours, theirs = _recorded(first), _recorded(second)
     position = {identity(point): index for index, point in enumerate(theirs)}
     points = []
     for index, point in enumerate(ours):
@@ -141,10 +140,10 @@ def corrected(idle_profile: IdleProfile, first: Recording, second: Recording) ->
 
 def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recording) -> Baseline:
     clean, again = first.history.before_probe(), second.history.before_probe()
-    points = common_points(clean, again, idle_profile)
+    points = common_points(clean, again)
     operations = job_operations(clean.events)
     work = [point for point in points if point.role != ENQUEUE]
-    calls = [i for i, point in enumerate(work) if point.service in ("provider", "mail")]
+    calls = [i for i, point in enumerate(work) if point.service in CALLS]
     closing = [point for point in work[calls[-1] + 1 if calls else 0 :] if point.durable]
     started = next((e.at for e in clean.each(Lifecycle) if e.role != ENQUEUE), 0)
     in_both = {(chore.shape, chore.reply) for chore in second.chores}
@@ -155,10 +154,10 @@ def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recordin
         idle_profile=idle_profile,
         clean=clean,
         repeats=(again,),
-        points=(*points, *(replace(p, name=p.name + IDLE) for p in named(chores))),
+        points=(*points, *(replace(p, name=f"{p.name} (idle)", idle=True) for p in named(chores))),
         queue=frozenset(queue | {place_name(clean, name) for name in idle_profile.places}),
         closing=tuple(point.shape for point in closing),
-        last_write=next((p.shape for p in reversed(closing) if p.shape.endswith(MARK)), None),
+        last_write=next((p.shape for p in reversed(closing) if p.names_job), None),
         rests=frozenset(rest for run in (first, second) for rest in _rests(run)),
         latency=operations[0].at - started if operations else 0,
         duration=operations[-1].at - started if operations else 0,

@@ -2,18 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
 
 from crashsweep.model.baseline import Baseline, Trace
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Event, Fired, Operation
-
-# done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
-# to think it over. waiting: it may be waiting for a recovery of any kind.
-JobStatus = Literal["done", "gone", "resting", "waiting"]
+from crashsweep.model.history import Event, Fired, JobStatus, Operation
 
 
-def standing(
+def job_status(
     events: Sequence[Event], traces: tuple[Trace, ...], baseline: Baseline, *, escalated: bool
 ) -> JobStatus:
     wanted = Counter(call.route for call in baseline.clean.effects())
@@ -57,8 +52,8 @@ def traceable(baseline: Baseline) -> bool:
     return bool(enqueued and all(enqueued.places))
 
 
-def _places(traces: tuple[Trace, ...]) -> list[str]:
-    return [place for place, _ in traces]
+def _places(traces: tuple[Trace, ...]) -> list[tuple[str, str]]:
+    return [(store, place) for store, place, _ in traces]
 
 
 def _without_last_caller(events: Sequence[Event]) -> list[Operation]:

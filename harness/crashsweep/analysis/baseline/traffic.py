@@ -1,28 +1,38 @@
 """Sorts live traffic into the job's operations and idle traffic."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 from crashsweep.analysis.baseline import jobs as ids
-from crashsweep.analysis.baseline.masks import TOKEN, mask_learned
-from crashsweep.analysis.baseline.shapes import Shape, shape_of
+from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask_learned
 from crashsweep.model.baseline import IdleProfile
-from crashsweep.model.exchange import Reply, Request
+from crashsweep.model.exchange import CALLS, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
+from crashsweep.model.plan import WORKER
 
-MARK = " +job"
 MAX_LEARNED = 50_000
+_OF_A_JOB = " +job"
+Habit = tuple[str, ...]
 
 
 class Sent(NamedTuple):
-    """A request, classified."""
+    """A message, classified."""
 
-    shape: Shape
+    message: Message
+    description: Description
     # The role, the shape, and whether a job's id is in it.
     key: str
     jobs: tuple[int, ...]
+    # This role sends it with no job too; and a worker does.
     idle: bool
+    routine: bool
+
+    def habit(self) -> Habit:
+        """The request with its flags, since one statement or script may serve many purposes."""
+        args = (arg for command in self.message.commands for arg in command.args)
+        return self.key, *(arg for arg in args if len(arg) == 1 or is_word(arg[:25]))
 
 
 class Answered(NamedTuple):
@@ -32,50 +42,54 @@ class Answered(NamedTuple):
     idle: bool
 
 
-def classify_request(
-    role: str,
-    service: str,
-    request: Request,
-    jobs: Sequence[Job],
-    idle_profile: IdleProfile,
-    transaction: tuple[int, ...],
-) -> Sent:
-    """`transaction` is the jobs that the connection's open transaction has touched."""
-    shape = shape_of(service, request)
-    if learned := idle_profile.varying:
-        shape = shape._replace(
-            key=mask_learned(shape.key, learned), name=mask_learned(shape.name, learned)
-        )
-    key = f"{role} {shape.key}"
-    owners = ids.mentioned(jobs, "\n".join(ids.texts(request))) if jobs else ()
-    if not owners and service in ("postgres", "redis"):
-        owners = ids.numbered(jobs, request, key, idle_profile)
-    if not owners and request.closes:
-        owners = transaction
-    if owners:
-        return Sent(shape, key + MARK, owners, idle=False)
-    return Sent(shape, key, (), idle=key in idle_profile.requests)
+class Classifier:
+    """While it is `learning` there is no job, so whatever it has seen once is idle from then on."""
 
+    def __init__(self, profile: IdleProfile, *, learning: bool = False) -> None:
+        self.profile, self.learning = deepcopy(profile) if learning else profile, learning
 
-def classify_reply(
-    sent: Sent, reply: Reply, jobs: Sequence[Job], idle_profile: IdleProfile
-) -> Answered:
-    if owners := ids.mentioned(jobs, "\n".join(map(unpacked, reply.values))):
-        return Answered(reply.kind + MARK, tuple(sorted({*owners, *sent.jobs})), idle=False)
-    return Answered(reply.kind, sent.jobs, (sent.key, reply.kind) in idle_profile.operations)
+    def take_message(
+        self,
+        role: str,
+        service: str,
+        message: Message,
+        said: Description,
+        jobs: Sequence[Job],
+        transaction: tuple[int, ...],
+    ) -> Sent:
+        """`transaction` is the jobs that the connection's open transaction has touched."""
+        profile = self.profile
+        if known := profile.varying:
+            shape, name = mask_learned(said.shape, known), mask_learned(said.name, known)
+            said = said._replace(shape=shape, name=name)
+        key, owners = f"{role} {said.shape}", ids.mentioned(jobs, said.data)
+        if not owners and service not in CALLS:
+            owners = ids.numbered(jobs, message, key, profile)
+        if not owners and message.closes:
+            owners = transaction
+        if owners:
+            return Sent(message, said, key + _OF_A_JOB, owners, idle=False, routine=False)
+        routine = f"{WORKER} {said.shape}" in profile.requests
+        sent = Sent(message, said, key, (), key in profile.requests, routine)
+        if self.learning:
+            self._learn(sent)
+        return sent
 
+    def take_reply(self, sent: Sent, reply: Reply, jobs: Sequence[Job]) -> Answered:
+        if owners := ids.mentioned(jobs, "\n".join(map(unpacked, reply.values))):
+            return Answered(reply.kind + _OF_A_JOB, tuple(sorted({*owners, *sent.jobs})), False)
+        idle = (sent.key, reply.kind) in self.profile.operations
+        if self.learning:
+            self.profile.operations.add((sent.key, reply.kind))
+            if len(self.profile.tokens) < MAX_LEARNED:
+                self.profile.tokens.update(TOKEN.findall("\n".join(reply.values)))
+        return Answered(reply.kind, sent.jobs, idle)
 
-def learn_request(idle_profile: IdleProfile, sent: Sent, request: Request) -> None:
-    """Note a request made while there is no job."""
-    idle_profile.requests.add(sent.key)
-    if len(idle_profile.tokens) + len(idle_profile.numbers) < MAX_LEARNED:
-        idle_profile.tokens.update(TOKEN.findall("\n".join(ids.texts(request))))
-        for position, number in ids.small_numbers(request):
-            place = (sent.key, position, number)
-            idle_profile.numbers[place] = idle_profile.numbers.get(place, 0) + 1
-
-
-def learn_reply(idle_profile: IdleProfile, sent: Sent, reply: Reply) -> None:
-    idle_profile.operations.add((sent.key, reply.kind))
-    if len(idle_profile.tokens) < MAX_LEARNED:
-        idle_profile.tokens.update(TOKEN.findall("\n".join(reply.values)))
+    def _learn(self, sent: Sent) -> None:
+        profile = self.profile
+        profile.requests.add(sent.key)
+        if len(profile.tokens) + len(profile.numbers) < MAX_LEARNED:
+            profile.tokens.update(TOKEN.findall(sent.description.data))
+            for position, number in ids.small_numbers(sent.message):
+                place = (sent.key, position, number)
+                profile.numbers[place] = profile.numbers.get(place, 0) + 1

@@ -11,10 +11,10 @@ from crashsweep.analysis.baseline.values import counts_attempts, names_a_trace, 
 from crashsweep.analysis.checks.endings import Review
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
-from crashsweep.model.result import Finding
+from crashsweep.model.result import Complaint
 from crashsweep.model.target import Route, Source
 
-DUPLICATE, WRONG, UNEXPECTED = "duplicate-effect", "wrong-effect", "unexpected-effect"
+DUPLICATE, WRONG = "duplicate-effect", "wrong-effect"
 _SHOWN = 80
 
 
@@ -22,7 +22,7 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
 
 
-def duplicates(review: Review) -> Iterator[Finding]:
+def duplicates(review: Review) -> Iterator[Complaint]:
     seen, criteria = review.seen, review.criteria
     for name, count in seen.counts.items():
         route, effects = criteria.route(name), seen.sent(name).calls
@@ -36,7 +36,7 @@ def duplicates(review: Review) -> Iterator[Finding]:
         if pattern and tally and tally.repeated and (pattern.telling or pattern.unique):
             calls = tally.repeated[0]
             message = f"{name} took effect {times(len(calls))} for one item of a batch"
-            yield Finding(DUPLICATE, message, _fix(route, calls, "the job's id and the item"))
+            yield Complaint(message, _fix(route, calls, "the job's id and the item"))
         elif (tally.repeated or tally.surplus if tally else True) and (
             count > allowed or (pattern and pattern.batch is not None)
         ):
@@ -44,19 +44,19 @@ def duplicates(review: Review) -> Iterator[Finding]:
             message = f"{name} took effect {times(count)}{against}"
             if count <= allowed:
                 message = f"{name} carried more items than in a clean run"
-            yield Finding(DUPLICATE, message, _fix(route, effects, "the job's id"))
+            yield Complaint(message, _fix(route, effects, "the job's id"))
         elif twice:
             message = f"{name} undid one effect {times(len(twice[0]))}"
-            yield Finding(DUPLICATE, message, _fix(route, twice[0], "the effect that it undoes"))
+            yield Complaint(message, _fix(route, twice[0], "the effect that it undoes"))
 
 
-def wrong_effects(review: Review) -> Iterator[Finding]:
+def wrong_effects(review: Review) -> Iterator[Complaint]:
     for name, tally in review.tallies.items():
         if tally.wrong and not review.as_another_case(name):
             yield _wrong(name, tally.wrong[0], usual=review.on_the_usual_path)
 
 
-def _wrong(route: str, difference: Difference, *, usual: bool) -> Finding:
+def _wrong(route: str, difference: Difference, *, usual: bool) -> Complaint:
     name, value, wanted = difference.name, _show(difference.value), _show(difference.wanted)
     said = f"no {name}" if difference.value == ABSENT else f"{name} = {value}"
     message = f"{route} took effect with {said}, where a clean run sends {wanted}"
@@ -66,7 +66,7 @@ def _wrong(route: str, difference: Difference, *, usual: bool) -> Finding:
     if name != PATH:
         field = json.dumps(name.replace(".*", ""), ensure_ascii=False)
         fix += f". If the field may differ, give the route varies = [{field}]"
-    return Finding(WRONG, message, fix)
+    return Complaint(message, fix)
 
 
 def _show(value: str) -> str:
@@ -75,7 +75,7 @@ def _show(value: str) -> str:
     return value if len(value) <= _SHOWN else f"{value[:_SHOWN]}…"
 
 
-def unexpected_effects(review: Review) -> Iterator[Finding]:
+def unexpected_effects(review: Review) -> Iterator[Complaint]:
     criteria = review.criteria
     for name in review.seen.counts:
         if name not in criteria.used and name not in criteria.undoing:
@@ -83,7 +83,7 @@ def unexpected_effects(review: Review) -> Iterator[Finding]:
                 "if it stands in for another route, say so with same_as. If it belongs to a way "
                 "of failing, add a [case] that takes that way. If harmless, set effect = false"
             )
-            yield Finding(UNEXPECTED, f"{name} took effect, and no clean run calls it", fix)
+            yield Complaint(f"{name} took effect, and no clean run calls it", fix)
 
 
 def repeats_in_clean(outcome: Outcome, again: Outcome, criteria: Criteria) -> Iterator[list[Call]]:

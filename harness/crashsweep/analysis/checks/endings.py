@@ -10,11 +10,11 @@ from crashsweep.analysis.baseline.likeness import Translation
 from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, Outcome
 from crashsweep.analysis.baseline.status import traceable
 from crashsweep.analysis.checks.undoing import Pairs, pair
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
 from crashsweep.model.history import Fired, History
-from crashsweep.model.names import EVERY_ATTEMPT
 from crashsweep.model.plan import ENQUEUE
-from crashsweep.model.result import Ending, Finding
+from crashsweep.model.result import Complaint, Ending, Finding
 
 LOST, INCONSISTENT = "lost-effect", "inconsistent-state"
 
@@ -89,10 +89,10 @@ class Review:
             return self._never_ran()
         if self._like_clean() and not self.missing and clean.refused <= seen.refused:
             return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
-        if not self.pairs.standing and any(map(self._undone_like, self._undone_cases())):
+        if not self.pairs.in_force and any(map(self._undone_like, self._undone_cases())):
             return "undone"
         no_stores = self.criteria.queries is None
-        if no_stores and self.pairs.undone and not self.pairs.standing and self.missing:
+        if no_stores and self.pairs.undone and not self.pairs.in_force and self.missing:
             return "undone"
         if seen.refused - clean.refused:
             return self._after_refusal()
@@ -100,7 +100,7 @@ class Review:
             return "gave-up"
         return self._wrong_ending()
 
-    def misplaced_compensations(self) -> Iterator[Finding]:
+    def misplaced_compensations(self) -> Iterator[Complaint]:
         """These are wrong however the job ends, unless a clean run does the same."""
         usual = {call.route for call in pair(self.clean, self.criteria).orphans}
         undoing = {self.criteria.undone_by(call.route) for call in self.seen.effects}
@@ -109,13 +109,13 @@ class Review:
                 message = f"{undo.route} came before the effect that it undoes"
             else:
                 message = f"{undo.route} took effect with nothing to undo"
-            yield Finding(INCONSISTENT, message, "compensate only a step that is known to be done")
+            yield Complaint(message, "compensate only a step that is known to be done")
         orders = [self._undo_order(case) for case in self.every_case]
         right = {two for order in orders for two in combinations(order, 2)}
         for first, second in combinations(self._undo_order(self.seen), 2):
             if (second, first) in right and (first, second) not in right:
                 message = f"{first} came before {second}; a clean run undoes in the other order"
-                yield Finding(INCONSISTENT, message, "resume compensation where it stopped")
+                yield Complaint(message, "resume compensation where it stopped")
 
     def _like_clean(self) -> bool:
         clean = self.clean
@@ -128,7 +128,7 @@ class Review:
     def _undone_cases(self) -> Iterator[Outcome]:
         for case in self.every_case:
             pairs = pair(case, self.criteria)
-            if case.state and not case.escalated and not pairs.standing and pairs.undone:
+            if case.state and not case.escalated and not pairs.in_force and pairs.undone:
                 yield case
 
     def _undone_like(self, case: Outcome) -> bool:
@@ -142,7 +142,7 @@ class Review:
 
     def _after_refusal(self) -> Ending | Finding:
         refused = min(self.seen.refused - self.clean.refused)
-        if self.pairs.standing:
+        if self.pairs.in_force:
             return self._not_undone(f"{refused} was refused")
         before = self._at(self.criteria.baseline.clean, "enqueued")
         succeeded = not self.clean.refused and self.seen.state == self.clean.state != before.state
@@ -152,14 +152,14 @@ class Review:
         return "refused"
 
     def _not_undone(self, why: str) -> Finding:
-        route = self.pairs.standing[0].route
+        route = self.pairs.in_force[0].route
         message = f"{why}, but {route} was not undone by {self.criteria.undone_by(route)}"
         fix = "record that compensation has begun, and resume it until it is done or escalated"
         return Finding(INCONSISTENT, message, fix)
 
     def _gave_up(self) -> bool:
         """A job that cannot succeed may stop, if it is kept where someone can find it."""
-        hopeless = any(fired.fault in EVERY_ATTEMPT for fired in self.history.each(Fired))
+        hopeless = any(KINDS[fired.fault].hopeless for fired in self.history.each(Fired))
         kept = self.seen.places or self.seen.job is NOBODY
         return hopeless and bool(kept) and not self.criteria.can_escalate
 
@@ -167,7 +167,7 @@ class Review:
         seen, clean = self.seen, self.clean
         owed = [route for route in self.missing if route not in self.criteria.undoing]
         cancelled = any(seen.state == case.state for case in self._undone_cases())
-        if self.pairs.standing and (self.pairs.undone or cancelled or (self.missing and not owed)):
+        if self.pairs.in_force and (self.pairs.undone or cancelled or (self.missing and not owed)):
             why = f"{min(seen.refused)} was refused" if seen.refused else "the job was given up"
             return self._not_undone(why)
         if self.pairs.undone and not seen.state and self.criteria.queries is not None:
@@ -204,9 +204,9 @@ class Review:
         return "commit the job's writes together with the record that it is done"
 
     def _lost(self, what: str) -> Finding:
-        left = {place.partition(" ")[0] for place in self.seen.places}
+        left = set(self.seen.stores)
         before = self._at(self.criteria.baseline.clean, "enqueued")
-        emptied = {place.partition(" ")[0] for place in before.places} - left
+        emptied = set(before.stores) - left
         if emptied and traceable(self.criteria.baseline):
             store = f" ({min(emptied)})" if left else ""
             fix = "keep the job in the store until its effects are done, and acknowledge it last"
@@ -221,7 +221,7 @@ class Review:
 
     def _enqueue_was_hit(self) -> bool:
         return self.index == 0 and any(
-            fired.process == ENQUEUE and fired.fault != "duplicate"
+            fired.process == ENQUEUE and KINDS[fired.fault].script
             for fired in self.history.each(Fired)
         )
 

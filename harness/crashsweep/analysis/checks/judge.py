@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.likeness import Translation
 from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
-from crashsweep.analysis.checks import effects, liveness, retries
+from crashsweep.analysis.checks import liveness, retries
+from crashsweep.analysis.checks.catalogue import CHECKS, findings
 from crashsweep.analysis.checks.endings import INCONSISTENT, Review
 from crashsweep.analysis.checks.stored import state_differs
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
 from crashsweep.model.history import Fired, History
 from crashsweep.model.result import Ending, Finding
@@ -18,20 +20,6 @@ from crashsweep.model.result import Ending, Finding
 Check = Callable[[History], str | Iterable[str] | None]
 
 NEVER_FIRED = "the fault never fired: this run did not reach its point"
-_OF_THE_WORKER = (
-    liveness.stalled_worker,
-    liveness.slow_shutdown,
-    liveness.stranded_claim,
-    liveness.worker_exit,
-    retries.retry_storm,
-    retries.retried_permanent,
-)
-_OF_A_JOB = (
-    effects.duplicates,
-    effects.wrong_effects,
-    effects.unexpected_effects,
-    Review.misplaced_compensations,
-)
 
 
 @dataclass(frozen=True)
@@ -49,17 +37,22 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
         return Judgement(doubt=NEVER_FIRED)
     doubt = next(_doubts(history), None)
     if history.observed("final") is None:
-        return Judgement(tuple(liveness.stalled_worker(history, criteria)), doubt=doubt)
+        stalled = findings("stalled-worker", liveness.stalled_worker(history, criteria))
+        return Judgement(tuple(stalled), doubt=doubt)
 
-    certain = [finding for check in _OF_THE_WORKER for finding in check(history, criteria)]
+    certain: list[Finding] = []
+    for name, rule in CHECKS.items():
+        certain += findings(name, rule.of_run(history, criteria) if rule.of_run else ())
     # These say that something has not happened yet, which a longer wait could change.
-    unbounded = list(retries.unbounded_retry(history, criteria))
+    unbounded = findings("unbounded-retry", retries.unbounded_retry(history, criteria))
     so_far = [*unbounded, *violations(history)]
     endings: list[Ending] = []
-    in_store, usual = False, not any(f.fault == "duplicate" for f in history.each(Fired))
+    in_store, usual = False, all(KINDS[f.fault].script for f in history.each(Fired))
     for review in (reviews := _reviews(history, criteria)):
         seen = review.seen
-        wrong = [finding for check in _OF_A_JOB for finding in check(review)]
+        wrong = [
+            f for name, r in CHECKS.items() if r.of_job for f in findings(name, r.of_job(review))
+        ]
         certain += wrong
         if not isinstance(ending := review.ending(), Finding):
             endings += [] if wrong or seen.job is NOBODY else [ending]
@@ -69,7 +62,8 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
         finished = ending in ("complete", "undone", "refused")
         as_far = seen.counts.keys() == review.clean.counts.keys()
         usual &= finished and as_far and review.on_the_usual_path
-    so_far += state_differs(history.before_probe(), criteria) if usual and not unbounded else ()
+    if usual and not unbounded:
+        so_far += findings("state-differs", state_differs(history.before_probe(), criteria))
     certain += [finding for check in checks for finding in _own(check, history)]
     notes = tuple(dict.fromkeys(note for review in reviews for note in _repeated_reads(review)))
 
@@ -134,7 +128,7 @@ def _own(check: Check, history: History) -> list[Finding]:
     return [Finding(name, str(message)) for message in messages]
 
 
-def _once(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _once(found: Iterable[Finding]) -> tuple[Finding, ...]:
     """Failures first. Several jobs may show the same thing."""
-    unique = {(finding.check, finding.message): finding for finding in findings}
+    unique = {(finding.check, finding.message): finding for finding in found}
     return tuple(sorted(unique.values(), key=lambda finding: finding.warning))

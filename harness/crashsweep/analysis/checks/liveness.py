@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from crashsweep.analysis.baseline.jobs import attribute
 from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Event, Fired, History, Idle, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE, IDLE
-from crashsweep.model.result import Finding
+from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.result import Complaint
 from crashsweep.model.thresholds import HAND_BACK, PICK_UPS, PROBE_LIMIT
 
 
@@ -29,7 +30,14 @@ def replaced(history: History) -> bool:
 
 def died_idle(history: History) -> bool:
     """A worker was killed at a chore, and may have left a lock that stops the next one."""
-    return any(f.fault == "kill" and f.point.endswith(IDLE) for f in history.each(Fired))
+    return any(f.idle and KINDS[f.fault].fate == "killed" for f in history.each(Fired))
+
+
+def wants_probe(history: History) -> bool:
+    """The faults have ended, and the worker that they hit is the one that must go on."""
+    kinds = [KINDS[fired.fault] for fired in history.each(Fired) if fired.process != ENQUEUE]
+    probed = bool(kinds) and all(kind.probed for kind in kinds) and not replaced(history)
+    return (probed or died_idle(history)) and not history.unfired
 
 
 def probe_limit(history: History, baseline: Baseline) -> float:
@@ -65,23 +73,22 @@ def may_have_stalled(history: History, baseline: Baseline) -> bool:
     return late or not heard
 
 
-def stalled_worker(history: History, criteria: Criteria) -> Iterator[Finding]:
+def stalled_worker(history: History, criteria: Criteria) -> Iterator[Complaint]:
     probed = _marked(history, "probe") and (died_idle(history) or not replaced(history))
     if probed and not probe_ran(history, criteria.baseline):
         limit = spell(probe_limit(history, criteria.baseline))
         busy = "".join(f", and computed for {spell(s)} on end" for s in history.given_up.values())
-        yield Finding(
-            "stalled-worker",
+        yield Complaint(
             f"the worker is alive, but did not run a new job within {limit}{busy}",
             "put a deadline on every call and reconnect after an error, or exit so that the "
             "worker is replaced",
         )
 
 
-def slow_shutdown(history: History, criteria: Criteria) -> Iterator[Finding]:
+def slow_shutdown(history: History, criteria: Criteria) -> Iterator[Complaint]:
     for action in _marked(history, "overdue"):
         fix = "on SIGTERM take no new job, finish or hand back the current one, and exit"
-        yield Finding("slow-shutdown", f"the worker was {action.text}", fix)
+        yield Complaint(f"the worker was {action.text}", fix)
 
 
 def own_exits(history: History, baseline: Baseline) -> Iterator[Lifecycle]:
@@ -93,22 +100,22 @@ def own_exits(history: History, baseline: Baseline) -> Iterator[Lifecycle]:
             yield event
 
 
-def worker_exit(history: History, criteria: Criteria) -> Iterator[Finding]:
+def worker_exit(history: History, criteria: Criteria) -> Iterator[Complaint]:
     for event in own_exits(history, criteria.baseline):
         if not event.after_jump:
             message = f"{event.role} exited by itself, with status {event.status}"
             fix = "catch the error and reconnect, or make sure that something restarts it"
-            yield Finding("worker-exit", message, fix, warning=True)
+            yield Complaint(message, fix)
             return
 
 
-def stranded_claim(history: History, criteria: Criteria) -> Iterator[Finding]:
+def stranded_claim(history: History, criteria: Criteria) -> Iterator[Complaint]:
     history, baseline = history.before_probe(), criteria.baseline
-    faults = {fired.fault for fired in history.each(Fired)}
+    fates = {KINDS[fired.fault].fate for fired in history.each(Fired)}
     told = {action.process for action in _marked(history, "sigterm")}
     exits = [e for e in history.each(Lifecycle) if e.process in told and e.change != "started"]
     # After a kill, or any other fault, waiting for a timer is the only way back.
-    if faults - {"sigterm", "sigterm-group"} or not exits:
+    if fates - {"signalled"} or not exits:
         return
     if any(event.change == "killed" for event in exits):
         return
@@ -126,4 +133,4 @@ def stranded_claim(history: History, criteria: Criteria) -> Iterator[Finding]:
     if waited > baseline.duration + baseline.pick_up + HAND_BACK:
         message = f"after a graceful exit, the job came back only {spell(waited)} later"
         fix = "before exiting, finish or hand back every job that is claimed, prefetched ones too"
-        yield Finding("stranded-claim", message, fix, warning=True)
+        yield Complaint(message, fix)

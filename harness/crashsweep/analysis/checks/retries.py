@@ -5,41 +5,37 @@ from itertools import pairwise
 
 from crashsweep.analysis.baseline.items import Sent
 from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model import thresholds
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Fired, History
-from crashsweep.model.result import Finding
+from crashsweep.model.result import Complaint
 from crashsweep.model.thresholds import SLACK
-
-_HOPELESS = {
-    "always-500": "a failing call",
-    "always-kill": "a job that kills it",
-    "always-timeout": "a call that is never answered",
-}
 
 
 def exhausted(history: History) -> bool:
     return any(action.kind == "exhausted" for action in history.each(Action))
 
 
-def unbounded_retry(history: History, criteria: Criteria) -> Iterator[Finding]:
-    for fault, what in _HOPELESS.items():
+def unbounded_retry(history: History, criteria: Criteria) -> Iterator[Complaint]:
+    for fault, kind in KINDS.items():
         fired = [event for event in history.each(Fired) if event.fault == fault]
-        if not fired:
+        if not fired or not kind.hopeless:
             continue
         failed = [c.at for calls in _attempts(history, criteria) for c in calls if _failed(c)]
-        attempts = failed if fault == "always-500" else [event.at for event in fired]
+        what, _, again = kind.hopeless
+        attempts = [event.at for event in fired] if again else failed
         if exhausted(history) or max(attempts, default=0) > fired[0].at + history.horizon:
             span = spell(max(attempts) - fired[0].at)
             message = f"the worker still retries {what} after {len(attempts):,} attempts in {span}"
             fix = "count each attempt before it starts, and dead-letter the job at a limit"
             if exhausted(history):
                 fix += f". If its limit is over {len(attempts):,}, raise `attempts` under [limit]"
-            yield Finding("unbounded-retry", message, fix)
+            yield Complaint(message, fix)
 
 
-def retry_storm(history: History, criteria: Criteria) -> Iterator[Finding]:
+def retry_storm(history: History, criteria: Criteria) -> Iterator[Complaint]:
     # A worker that has just been replaced cannot know what the last one was told.
     if len({fired.fault for fired in history.each(Fired)}) > 1:
         return
@@ -50,14 +46,14 @@ def retry_storm(history: History, criteria: Criteria) -> Iterator[Finding]:
         if early := [(c, gap) for c, gap in pauses if gap + SLACK < (c.retry_after or 0)]:
             asked = spell(early[0][0].retry_after or 0)
             message = f"{route} was retried after {spell(early[0][1])}; Retry-After said {asked}"
-            yield Finding("retry-storm", message, "wait at least as long as it says", warning=True)
+            yield Complaint(message, "wait at least as long as it says")
         elif _level(gaps):
             message = f"{route} was retried {len(gaps):,} times with no growing pause"
-            yield Finding("retry-storm", message, fix, warning=True)
+            yield Complaint(message, fix)
         elif _burst(gaps):
             count, window = thresholds.STORM_ATTEMPTS, spell(thresholds.STORM_WINDOW)
             message = f"{route} was retried {count} times within {window}"
-            yield Finding("retry-storm", message, fix, warning=True)
+            yield Complaint(message, fix)
 
 
 def _level(gaps: Sequence[float]) -> bool:
@@ -75,14 +71,14 @@ def _burst(gaps: Sequence[float]) -> bool:
     return any(span <= thresholds.STORM_WINDOW for span in spans)
 
 
-def retried_permanent(history: History, criteria: Criteria) -> Iterator[Finding]:
-    if {fired.fault for fired in history.each(Fired)} != {"http-400"}:
+def retried_permanent(history: History, criteria: Criteria) -> Iterator[Complaint]:
+    if {KINDS[fired.fault].permanent for fired in history.each(Fired)} != {True}:
         return
     for calls in _attempts(history, criteria):
         if len(refused := [call for call in calls if call.outcome == "refused"]) > 1:
             message = f"{calls[0].route} was refused for good, yet sent {len(refused):,} times"
             fix = "do not retry a 4xx other than 408, 409 and 429; fail the job with its reason"
-            yield Finding("retried-permanent", message, fix, warning=True)
+            yield Complaint(message, fix)
 
 
 def _failed(call: Call) -> bool:

@@ -12,7 +12,7 @@ class Pairs:
     # The compensations of each effect, by the effect's call number.
     undone: dict[int, list[Call]] = field(default_factory=dict)
     # Effects that could be undone and were not.
-    standing: list[Call] = field(default_factory=list)
+    in_force: list[Call] = field(default_factory=list)
     # Compensations that came when there was nothing to undo.
     orphans: list[Call] = field(default_factory=list)
 
@@ -34,7 +34,7 @@ def pair(seen: Outcome, criteria: Criteria) -> Pairs:
                 pairs.orphans.append(call)
         if criteria.undone_by(call.route):
             undoable.append(call)
-    pairs.standing = [call for call in undoable if call.number not in pairs.undone]
+    pairs.in_force = [call for call in undoable if call.number not in pairs.undone]
     return pairs
 
 

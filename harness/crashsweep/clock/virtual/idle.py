@@ -4,16 +4,15 @@ import ctypes
 import os
 import platform
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from crashsweep.clock.virtual import native
 
-Outcome = Literal["readable", "asleep", "busy"]
+Settled = Literal["readable", "asleep", "busy"]
 
 # In the order of `enum outcome`, whose last value says that a signal came.
-_OUTCOMES: tuple[Outcome | None, ...] = ("readable", "asleep", "busy", None)
+_SETTLED: tuple[Settled | None, ...] = ("readable", "asleep", "busy", None)
 
 
 def unavailable() -> str | None:
@@ -66,12 +65,12 @@ class IdleDetector:
         """Also watch a process that is no descendant, and its own, for as long as they live."""
         self._library.gate_watch(self.handle, pid)
 
-    def settle(self, fd: int, patience: float) -> Outcome:
+    def settle(self, fd: int, patience: float) -> Settled:
         """Wait until `fd` is readable or everything sleeps, for `patience` real seconds at most."""
         end = time.monotonic() + patience
         while True:
             code: int = self._library.gate_settle(self.handle, fd, patience)
-            outcome = _OUTCOMES[code]
+            outcome = _SETTLED[code]
             if outcome is not None:
                 return outcome
             patience = end - time.monotonic()
@@ -81,7 +80,7 @@ class IdleDetector:
         return float(self._library.gate_cpu(self.handle) / 1e9)
 
     def running(self) -> list[tuple[int, int]]:
-        """The pid and tid of each thread that is runnable now, excused or not."""
+        """The pid and tid of each thread that is runnable now."""
         capacity = 64
         while True:
             ids = (ctypes.c_int * (2 * capacity))()
@@ -90,13 +89,8 @@ class IdleDetector:
                 return [(ids[2 * index], ids[2 * index + 1]) for index in range(count)]
             capacity = 2 * count
 
-    def excuse(self, pids: Iterable[int]) -> None:
-        """Have `settle` ignore these processes, in place of those excused before."""
-        listed = list(pids)
-        self._library.gate_excuse(self.handle, (ctypes.c_int * len(listed))(*listed), len(listed))
-
     def close(self) -> None:
-        """Close any `Page` that uses this gate first."""
+        """Close any `SharedTime` that uses this first."""
         if self._handle is not None:
             self._library.gate_close(self._handle)
             self._handle = None

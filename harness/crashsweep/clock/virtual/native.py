@@ -14,7 +14,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "gate_open": (c_void_p,),
     "gate_close": (None, c_void_p),
     "gate_watch": (None, c_void_p, c_int),
-    "gate_excuse": (None, c_void_p, c_void_p, c_int),
     "gate_settle": (c_int, c_void_p, c_int, c_double),
     "gate_cpu": (c_int64, c_void_p),
     "gate_running": (c_int, c_void_p, c_void_p, c_int),

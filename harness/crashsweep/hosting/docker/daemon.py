@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from crashsweep.hosting.host import LOOPBACK, PATIENCE, polls
+from crashsweep.hosting.host import PATIENCE, patiently
 from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.system.sockets import LOOPBACK
 
 DEFAULT_SOCKET = Path("/var/run/docker.sock")
 # An engine that hangs must not hold up a run that could use local processes.
@@ -22,7 +23,17 @@ ANSWER_SECONDS = 5
 
 _RUN = "crashsweep.run"
 _OWNER = "crashsweep.owner"
-_WAY_OUT = "Use --backend local, or set DOCKER_HOST to an engine on this machine."
+
+
+class NoEngine(CannotRun):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.cause}. Use --backend local, or set DOCKER_HOST to an engine on this machine."
+        )
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Engine:
         from docker.errors import APIError
 
         with self.guard("remove a container"):
-            for _ in polls("a container to be removed"):
+            for _ in patiently("a container to be removed"):
                 try:
                     self.api.remove_container(container, force=True, v=True)
                     return
@@ -82,7 +93,7 @@ class Engine:
 def find_engine() -> Engine:
     """The engine that testcontainers would use, if it answers and its ports can be reached."""
     if not _any_sign():
-        raise CannotRun(f"no container engine answers: there is no {DEFAULT_SOCKET}. {_WAY_OUT}")
+        raise NoEngine(f"no container engine answers: there is no {DEFAULT_SOCKET}")
 
     import docker
     from docker.errors import DockerException
@@ -94,17 +105,15 @@ def find_engine() -> Engine:
         place = urlsplit(url)
         path = Path("/", f"{place.netloc}{place.path}") if "unix" in place.scheme else None
         if not path and place.hostname not in (LOOPBACK, "localhost", "::1"):
-            raise CannotRun(
+            raise NoEngine(
                 f"the container engine at {url} is on another machine, and crashsweep publishes "
-                f"ports on loopback only. {_WAY_OUT}"
+                f"ports on loopback only"
             )
         options: dict[str, Any] = {**kwargs_from_env(), "base_url": url}
         api = docker.APIClient(**options, version="auto", timeout=ANSWER_SECONDS)
         apart = placement(api.info(), _listens_beside_us(path) if path else None)
     except (DockerException, OSError, ValueError) as error:
-        raise CannotRun(
-            f"no container engine answers at {url}: {said(error)}. {_WAY_OUT}"
-        ) from None
+        raise NoEngine(f"no container engine answers at {url}: {said(error)}") from None
     api.timeout = round(PATIENCE)
     return Engine(api, apart)
 
@@ -112,14 +121,14 @@ def find_engine() -> Engine:
 def placement(info: Mapping[str, Any], beside_us: bool | None) -> str | None:
     """`Engine.apart`, from what the engine says of itself and whether it is in our network."""
     if info.get("OSType") != "linux":
-        raise CannotRun(f"the container engine does not run Linux containers. {_WAY_OUT}")
+        raise NoEngine("the container engine does not run Linux containers")
     security = " ".join(info.get("SecurityOptions") or ())
     if "rootless" in security:
         return "the container engine is rootless"
     if beside_us is False:
-        raise CannotRun(
+        raise NoEngine(
             "the container engine is outside this network namespace, so the ports that it "
-            f"publishes on loopback cannot be reached from here. {_WAY_OUT}"
+            "publishes on loopback cannot be reached from here"
         )
     if "Docker Desktop" in info.get("OperatingSystem", "") or (
         info.get("KernelVersion") != platform.release()

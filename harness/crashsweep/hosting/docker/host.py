@@ -19,13 +19,15 @@ from testcontainers.core.container import DockerContainer
 
 from crashsweep.clock.virtual.shared import why_refused
 from crashsweep.hosting.docker.daemon import Engine
-from crashsweep.hosting.docker.programs import PRELOAD, SEEDED, Program
-from crashsweep.hosting.host import LOOPBACK, PATIENCE, Port
-from crashsweep.lane.rig import NeedsRealClock
-from crashsweep.model.errors import RigFailure
+from crashsweep.hosting.host import PATIENCE
+from crashsweep.hosting.program import SEEDED, InImage, Program
+from crashsweep.model.errors import NeedsRealClock, RigFailure
 from crashsweep.system import processes as system
+from crashsweep.system.sockets import LOOPBACK, Port
 
 _NOBODY = 65534
+# LD_PRELOAD under another name: only the server is to be on the virtual clock.
+PRELOAD = "CRASHSWEEP_PRELOAD"
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,15 @@ class Site:
 
 
 class ContainerHost:
-    def __init__(self, site: Site, image: str, program: Program, env: Mapping[str, str]) -> None:
+    """With no `program`, the image starts as it would by itself."""
+
+    def __init__(
+        self, site: Site, name: str, image: str, program: Program | None, env: Mapping[str, str]
+    ) -> None:
         self._site, self._engine = site, site.engine
-        self._image, self._program = image, program
-        self._env = {PRELOAD if name == "LD_PRELOAD" else name: env[name] for name in env}
-        self._name = f"crashsweep-{program.name}-{secrets.token_hex(4)}"
+        self._image, self._program, self._user = image, program, program and program.user
+        self._env = {PRELOAD if key == "LD_PRELOAD" else key: env[key] for key in env}
+        self._name = f"crashsweep-{name}-{secrets.token_hex(4)}"
         self._port = Port()
         self._seed: Path | None = None
         self._created = self._started = False
@@ -58,7 +64,7 @@ class ContainerHost:
 
     @property
     def data(self) -> str:
-        return self._program.data
+        return self._program.in_image.data if self._program else InImage.data
 
     @property
     def pid(self) -> int | None:
@@ -172,10 +178,9 @@ class ContainerHost:
             api.start(self._name)
 
     def _options(self) -> dict[str, Any]:
-        entrypoint = self._program.entrypoint
         options = {
-            "entrypoint": list(entrypoint) if entrypoint else None,
-            "user": self._program.user,
+            "entrypoint": self._program and _entrypoint(self._program),
+            "user": self._user,
             "labels": self._engine.labels(self._site.folder),
             # A health check would be a client that no trial started.
             "healthcheck": {"test": ["NONE"]},
@@ -188,9 +193,10 @@ class ContainerHost:
         """Our network, folder and user: the clock signals the server and reads its /proc."""
         user, group = (os.geteuid(), os.getegid()) if os.geteuid() else (_NOBODY, _NOBODY)
         folder = self._site.folder
-        # initdb refuses a user that has no name.
+        # A server may refuse a user that has no name.
         passwd = folder / f"{self._name}.passwd"
-        passwd.write_text(f"root:x:0:0::/:/bin/sh\npostgres:x:{user}:{group}::/tmp:/bin/sh\n")
+        name = self._user or "server"
+        passwd.write_text(f"root:x:0:0::/:/bin/sh\n{name}:x:{user}:{group}::/tmp:/bin/sh\n")
         passwd.chmod(0o644)
         return {
             "network_mode": "host",
@@ -202,6 +208,22 @@ class ContainerHost:
             # SELinux would keep the container out of the folder.
             "security_opt": ["label=disable"],
         }
+
+
+def _entrypoint(program: Program) -> list[str]:
+    """An image's own may start the server twice, and picks its user. This needs only `sh`."""
+    find = " || ".join(f"command -v {name}" for name in program.names)
+    missing = f"the image has no {' or '.join(program.names)} on PATH"
+    # musl's loader ends a program whose preloaded library needs glibc, so that is tried first.
+    script = f"""
+        server=$({find}) || {{ echo '{missing}'; exit 1; }}
+        {program.in_image.preparation}
+        if [ -n "${PRELOAD}" ] && LD_PRELOAD=${PRELOAD} "$server" --version >/dev/null 2>&1; then
+            export LD_PRELOAD="${PRELOAD}"
+        fi
+        exec "$server" "$@"
+    """
+    return ["sh", "-c", script, "sh"]
 
 
 def _visible_pid(container: Mapping[str, Any]) -> int | None:

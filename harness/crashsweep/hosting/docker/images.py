@@ -5,18 +5,17 @@ from collections.abc import Callable, Sequence
 
 from crashsweep.hosting import binaries
 from crashsweep.hosting.docker.daemon import Engine
+from crashsweep.hosting.program import Program
 from crashsweep.model.errors import CannotRun, RigFailure
 from crashsweep.model.target import Service
 
-# Not the Alpine ones: the virtual clock needs glibc.
-_DEFAULT_TAGS = {"postgres": "17", "redis": "8"}
 _TOXIPROXY = f"ghcr.io/shopify/toxiproxy:{binaries.TOXIPROXY_VERSION}"
 
 
-def of(service: Service) -> str:
+def of(program: Program, service: Service) -> str:
     if service.image is None:
-        binaries.refuse_old(service)
-        return f"{service.name}:{service.version or _DEFAULT_TAGS[service.name]}"
+        binaries.refuse_old(program, service)
+        return f"{program.image}:{service.version or program.tag}"
     tagged = ":" in service.image.rpartition("/")[2]
     return service.image if tagged else f"{service.image}:{service.version or 'latest'}"
 
@@ -37,11 +36,15 @@ def present(engine: Engine, image: str) -> bool:
 
 
 def provide(
-    engine: Engine, services: Sequence[Service], progress: Callable[[str], None], *, toxiproxy: bool
+    engine: Engine,
+    wanted: Sequence[tuple[Program, Service]],
+    progress: Callable[[str], None],
+    *,
+    toxiproxy: bool,
 ) -> None:
-    for service in services:
+    for program, service in wanted:
         try:
-            _pull(engine, of(service), progress)
+            _pull(engine, of(program, service), progress)
         except RigFailure as error:
             raise CannotRun(
                 f"{error}\nCheck `image` and `version` in [service.{service.name}], "

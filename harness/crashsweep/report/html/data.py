@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from crashsweep.model.durations import spell
+from crashsweep.model.exchange import CALLS
 from crashsweep.model.result import Report, Row, TrialResult
 from crashsweep.report import summary
 from crashsweep.report.grid import Origins
 from crashsweep.report.text import clip, count, visible, visible_lines
 from crashsweep.report.windows import status_of
+from crashsweep.stores.registry import STORES
 
 # Rows kept at each end of a very long trial. Faults are kept wherever they are.
 _ENDS = 400
@@ -78,7 +80,12 @@ def embedded(report: Report, numbers: Numbers) -> str:
         for trial in report.trials
     ]
     clean = [strings.rows(case.rows) for case in report.cases]
-    data = {"trials": trials, "clean": clean, "strings": strings.all()}
+    data = {
+        "trials": trials,
+        "clean": clean,
+        "strings": strings.all(),
+        "services": [*STORES, *CALLS],
+    }
     # With no `<` in it, nothing can close the script element that holds it.
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 

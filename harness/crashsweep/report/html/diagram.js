@@ -1,6 +1,5 @@
 // Rows as a sequence diagram. Text enters the page only as text nodes.
 
-const SERVICES = ["postgres", "redis", "provider", "mail"];
 // A crash loop starts workers by the dozen, so the last lane takes all that have none.
 const PROCESS_LANES = 5;
 const OTHERS = "others";
@@ -25,7 +24,7 @@ function lanesOf(rows) {
   const processes = new Set(
     rows.filter((row) => row.kind !== "idle" && row.process).map((row) => row.process),
   );
-  const rank = (name) => (SERVICES.includes(name) ? SERVICES.indexOf(name) : SERVICES.length);
+  const rank = (name) => [...data.services, name].indexOf(name);
   const own = [...processes].filter((name) => !services.has(name));
   return {
     processes: own.length > PROCESS_LANES ? [...own.slice(0, PROCESS_LANES - 1), OTHERS] : own,

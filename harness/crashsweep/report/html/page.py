@@ -14,6 +14,7 @@ from crashsweep.report.html.matrix import GLYPHS, Matrix, legend
 from crashsweep.report.story import story
 from crashsweep.report.text import count, visible
 from crashsweep.report.windows import Window, windows
+from crashsweep.stores.registry import STORES
 
 _OUTCOMES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
 # Findings that start unfolded; more would push the matrix out of reach.
@@ -24,6 +25,8 @@ def render(report: Report) -> str:
     numbers, found = Numbers(report.trials), windows(report)
     matrix = Matrix(numbers, found)
     style = _asset("page.css") + _asset("matrix.css") + _asset("trial.css")
+    for name, store in STORES.items():
+        style += f'[data-service="{name}"] {{ --hue: light-dark({", ".join(store.colors)}); }}\n'
     script = _asset("diagram.js") + _asset("page.js")
     # A second guard behind escaping: the browser runs only our script, and fetches nothing.
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"

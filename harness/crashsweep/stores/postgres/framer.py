@@ -13,7 +13,7 @@ import struct
 from collections import deque
 from collections.abc import Iterator
 
-from crashsweep.model.exchange import Request
+from crashsweep.model.exchange import Message
 from crashsweep.stores.postgres.result import Result, read_columns, read_error
 from crashsweep.stores.postgres.session import (
     Names,
@@ -23,9 +23,9 @@ from crashsweep.stores.postgres.session import (
     read_numbers,
     read_string,
 )
-from crashsweep.stores.postgres.sql import Statement, statements
+from crashsweep.stores.postgres.statements import Statement, statements
 from crashsweep.stores.postgres.types import from_copy
-from crashsweep.wire.framer import Incoming, Outgoing, WireError
+from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
 from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Sample
 
@@ -43,7 +43,7 @@ class _Batch:
     def __init__(self) -> None:
         # The tag of its last message, once the client has sent that.
         self.end = ""
-        self.request: Request | None = None
+        self.request: Message | None = None
         self.result = Result()
         # What each unanswered Describe and Execute is about.
         self.steps: deque[Portal] = deque()
@@ -53,7 +53,7 @@ class _Batch:
         self.copy: Sample | None = None
 
 
-class PostgresFramer:
+class PostgresFramer(Framer):
     def __init__(self) -> None:
         self._client = Stream("Postgres", "client")
         self._server = Stream("Postgres", "server")
@@ -67,8 +67,6 @@ class PostgresFramer:
         self._simple = Portal(Prepared(()))
         # After an error the server skips everything up to the next Sync.
         self._error: str | None = None
-        # By the server's last word, a transaction is open and has not failed.
-        self.in_transaction = False
 
     def from_client(self, data: bytes) -> list[Outgoing]:
         stream = self._client

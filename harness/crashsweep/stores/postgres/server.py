@@ -1,4 +1,4 @@
-"""Postgres as a `Server`, on any host."""
+"""Postgres as a `StoreServer`, on any host."""
 
 import contextlib
 import json
@@ -9,18 +9,19 @@ from pathlib import Path
 
 import psycopg
 
-from crashsweep.hosting.host import LOOPBACK, Host, blaming_settings, boot, polls, settle
+from crashsweep.hosting.host import Host, blaming_settings, boot, patiently, settings_of
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
-from crashsweep.stores.postgres import contents as postgres_contents
-from crashsweep.stores.postgres import reads as postgres_reads
-from crashsweep.stores.postgres import snapshots as postgres_snapshots
+from crashsweep.stores.postgres import contents, reads, snapshots
+from crashsweep.stores.postgres.framer import PostgresFramer
+from crashsweep.stores.postgres.program import DATABASE, PASSWORD, USER
 from crashsweep.stores.postgres.reads import Connection
 from crashsweep.stores.postgres.snapshots import Snapshot
-
-USER = PASSWORD = "postgres"
-DATABASE = "app"
+from crashsweep.stores.postgres.standby import STANDBY
+from crashsweep.stores.sql import Sql
+from crashsweep.system.sockets import LOOPBACK
+from crashsweep.wire.dialect import Dialect
 
 _ADMIN = "postgres"
 _DEFAULTS = {
@@ -63,42 +64,27 @@ _EXEMPT = """
 """
 
 
-class Postgres:
+class PostgresServer:
     def __init__(self, service: Service, host: Host) -> None:
         self._service = service
-        self._host = host
+        self.host = host
         self._identity = f"crashsweep-{secrets.token_hex(4)}"
         self._sessions: dict[str, Connection] = {}
         self._snapshots: dict[str, Snapshot] = {}
         self._refusing = False
 
-    @property
-    def address(self) -> tuple[str, int]:
-        return self._host.address
-
-    @property
-    def upstream(self) -> tuple[str, int]:
-        return self._host.address
-
-    @property
-    def pid(self) -> int | None:
-        return self._host.pid
-
     def start(self, seed: Path | None = None) -> None:
         with blaming_settings(self._service), self._guard("start"):
-            self._host.fill(seed / "data" if seed else None)
-            boot("Postgres", self._host, self._arguments, self._answers, may_move=True)
+            self.host.fill(seed / "data" if seed else None)
+            boot("Postgres", self.host, self._arguments, self._answers, may_move=True)
             if seed:
                 self._snapshots = json.loads((seed / "snapshots.json").read_text())
             else:
                 self._session().execute(f"create database {DATABASE}")
 
     def stop(self) -> None:
-        self._host.remove()
+        self.host.remove()
         self._hang_up()
-
-    def alive(self) -> bool:
-        return self._host.alive()
 
     def export(self, seed: Path) -> None:
         with self._guard("export its data"):
@@ -106,11 +92,11 @@ class Postgres:
             # With no client and nothing left to write, the files hold still while they are copied.
             self._drop_clients()
             self._session().execute("checkpoint")
-            self._host.save(seed / "data")
+            self.host.save(seed / "data")
             (seed / "snapshots.json").write_text(json.dumps(self._snapshots))
 
-    def url(self, port: int) -> str:
-        return f"postgresql://{USER}:{PASSWORD}@{LOOPBACK}:{port}/{DATABASE}"
+    def dialect(self) -> Dialect:
+        return Dialect(PostgresFramer, Sql("postgres").describe, STANDBY)
 
     def now(self) -> float:
         with self._guard("tell the time"):
@@ -121,14 +107,14 @@ class Postgres:
         with self._guard("take a snapshot"):
             self._drop_clients()
             refills = {
-                database: postgres_snapshots.refill_script(self._session(database))
+                database: snapshots.refill_script(self._session(database))
                 for database in self._databases()
             }
             self._drop_clients()
             replaced = self._snapshots.get(name)
-            self._snapshots[name] = postgres_snapshots.take(self._session(), refills)
+            self._snapshots[name] = snapshots.take(self._session(), refills)
             if replaced:
-                postgres_snapshots.discard(self._session(), replaced)
+                snapshots.discard(self._session(), replaced)
 
     def restore(self, name: str) -> None:
         snapshot = self._snapshots[name]
@@ -137,20 +123,20 @@ class Postgres:
             self.refuse_writes(False)
         with self._guard("restore a snapshot"):
             self._drop_clients()
-            postgres_snapshots.put_back(self._session(), snapshot, self._snapshots.values())
+            snapshots.put_back(self._session(), snapshot, self._snapshots.values())
             for database in snapshot["databases"]:
                 if database["refill"]:
                     self._session(database["name"]).execute(database["refill"].encode())
 
     def crash(self, *, keep_data: bool = True) -> None:
         # Postgres has no mode in which it comes back empty, so `keep_data` changes nothing.
-        self._host.kill()
+        self.host.kill()
         self._hang_up()
 
     def recover(self) -> None:
-        if not self._host.alive():
+        if not self.host.alive():
             self.crash()
-            boot("Postgres", self._host, self._arguments, self._answers, may_move=False)
+            boot("Postgres", self.host, self._arguments, self._answers, may_move=False)
 
     def refuse_writes(self, refuse: bool) -> None:
         wanted = "on" if refuse else "off"
@@ -159,7 +145,7 @@ class Postgres:
             self._session().execute(f"alter system set default_transaction_read_only = {wanted}")
             self._session().execute("select pg_reload_conf()")
             # The postmaster signals every old session before it forks one with the new value.
-            for _ in polls("Postgres to reload its settings"):
+            for _ in patiently("Postgres to reload its settings"):
                 with self._connect(_ADMIN) as fresh:
                     shown = fresh.execute(
                         "select setting = %s or source <> 'configuration file' and source <> "
@@ -172,7 +158,7 @@ class Postgres:
 
     def query(self, text: str) -> Rows:
         with self._guard(f"answer {text!r}"):
-            return postgres_reads.query(self._session(DATABASE), text)
+            return reads.query(self._session(DATABASE), text)
 
     def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
         if not ids:
@@ -181,7 +167,7 @@ class Postgres:
             return sorted(
                 (table if database == DATABASE else f"{database}/{table}", row)
                 for database in self._databases()
-                for table, row in postgres_reads.traces(self._session(database), ids)
+                for table, row in reads.traces(self._session(database), ids)
             )
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
@@ -189,21 +175,21 @@ class Postgres:
         with self._guard("read its tables"):
             for database in self._databases():
                 prefix = "" if database == DATABASE else f"{database}/"
-                found |= postgres_contents.read(self._session(database), prefix, start)
+                found |= contents.read(self._session(database), prefix, start)
         return found
 
     def _arguments(self) -> list[str]:
-        interface, port = self._host.listen
+        interface, port = self.host.listen
         fixed = {
             "listen_addresses": interface,
             "port": str(port),
             "unix_socket_directories": "",
-            "data_directory": self._host.data,
+            "data_directory": self.host.data,
             "cluster_name": self._identity,
         }
-        settings = settle(self._service, _DEFAULTS, fixed)
+        settings = settings_of(self._service, _DEFAULTS, fixed)
         flags = (part for name, value in settings.items() for part in ("-c", f"{name}={value}"))
-        return ["-D", self._host.data, *flags]
+        return ["-D", self.host.data, *flags]
 
     def _answers(self) -> bool:
         with contextlib.suppress(psycopg.Error):
@@ -217,7 +203,7 @@ class Postgres:
         return psycopg.connect(
             host=LOOPBACK,
             hostaddr=LOOPBACK,
-            port=self.address[1],
+            port=self.host.address[1],
             user=USER,
             password=PASSWORD,
             dbname=database,
@@ -248,7 +234,7 @@ class Postgres:
             self._sessions.popitem()[1].close()
 
     def _databases(self) -> list[str]:
-        return postgres_snapshots.application_databases(self._session(), connectable=True)
+        return snapshots.application_databases(self._session(), connectable=True)
 
     def _drop_clients(self) -> None:
         """End every other session and see it gone: CREATE and DROP DATABASE would sleep on it."""
@@ -263,7 +249,7 @@ class Postgres:
         # A session leaves pg_stat_activity before it leaves the list that those commands check.
         # pg_terminate_backend looks in that list, and answers false once it has left.
         terminate = "select pid from unnest(%s::int[]) pid where pg_terminate_backend(pid)"
-        for _ in polls("Postgres's sessions to end"):
+        for _ in patiently("Postgres's sessions to end"):
             if not (pids := [pid for (pid,) in admin.execute(terminate, [pids])]):
                 return
 
@@ -272,7 +258,7 @@ class Postgres:
         try:
             yield
         except (psycopg.Error, OSError) as error:
-            last_words = "" if self._host.alive() else self._host.output()
+            last_words = "" if self.host.alive() else self.host.output()
             raise RigFailure(
                 f"Postgres could not {action}: {error}\n{last_words}".strip()
             ) from error

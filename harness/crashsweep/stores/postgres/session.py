@@ -4,8 +4,8 @@ import struct
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from crashsweep.model.exchange import Command, Request
-from crashsweep.stores.postgres.sql import Statement, statements
+from crashsweep.model.exchange import Command, Message
+from crashsweep.stores.postgres.statements import Statement, statements
 from crashsweep.stores.postgres.types import read_row
 from crashsweep.wire.values import Commands, Values, as_text
 
@@ -133,13 +133,13 @@ class Transaction:
                 items[index] = Command(command.text, (data,))
                 return
 
-    def end_batch(self) -> Request | None:
+    def end_batch(self) -> Message | None:
         commands = self._batch.items
         request = None
         if self.closes:
-            request = Request(_each_once(self._closed + commands), closes=self.closes)
+            request = Message(_each_once(self._closed + commands), closes=self.closes)
         elif commands:
-            request = Request(tuple(commands), pending=self._explicit)
+            request = Message(tuple(commands), pending=self._explicit)
         if self._explicit:
             for command in commands[self._mark :]:
                 if command.text not in self._texts and self._earlier.room > 0:

@@ -6,6 +6,8 @@ one that asks for READ WRITE.
 
 import re
 
+from crashsweep.wire.dialect import Standby
+
 
 def _message(tag: bytes, body: bytes = b"") -> bytes:
     return tag + (len(body) + 4).to_bytes(4) + body
@@ -13,7 +15,7 @@ def _message(tag: bytes, body: bytes = b"") -> bytes:
 
 # Named, and with no Sync, so that it joins the client's next batch and replaces nothing of its own.
 _NAME = b"crashsweep\0"
-DEMOTE = (
+_DEMOTE = (
     _message(b"P", _NAME + b"SET TRANSACTION READ ONLY\0\0\0")
     + _message(b"B", _NAME + _NAME + bytes(6))
     + _message(b"E", _NAME + bytes(4))
@@ -21,11 +23,14 @@ DEMOTE = (
     + _message(b"C", b"S" + _NAME)
     + _message(b"H")
 )
-DEMOTED = _message(b"1") + _message(b"2") + _message(b"C", b"SET\0") + _message(b"3") * 2
+_DEMOTED = _message(b"1") + _message(b"2") + _message(b"C", b"SET\0") + _message(b"3") * 2
 
 _READ_WRITE = re.compile(rb"(?i)(\b(?:BEGIN|TRANSACTION)\b[ A-Z,]*\bREAD +)WRITE\b")
 
 
-def without_read_write(data: bytes) -> bytes:
+def _without_read_write(data: bytes) -> bytes:
     """As long as the original, so that no message's length changes."""
     return _READ_WRITE.sub(rb"\1ONLY ", data)
+
+
+STANDBY = Standby(_DEMOTE, _DEMOTED, _without_read_write)

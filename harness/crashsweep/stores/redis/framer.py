@@ -3,9 +3,9 @@
 from collections import deque
 from dataclasses import dataclass
 
-from crashsweep.model.exchange import Command, Reply, Request
-from crashsweep.stores.redis.resp import ARRAY, ERRORS, PUSH, CommandReader, Message, ReplyReader
-from crashsweep.wire.framer import Incoming, Outgoing
+from crashsweep.model.exchange import Command, Message, Reply
+from crashsweep.stores.redis.resp import ARRAY, ERRORS, PUSH, CommandReader, ReplyReader, Value
+from crashsweep.wire.framer import Framer, Incoming, Outgoing
 from crashsweep.wire.values import Commands
 
 _SUBSCRIBE = frozenset({"SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"})
@@ -22,12 +22,12 @@ class _Awaited:
     """A command that the server has yet to answer."""
 
     verb: str
-    request: Request | None
+    request: Message | None
     # Confirmations still due to a subscription command. 0 stands for "every channel".
     channels: int
 
 
-class RedisFramer:
+class RedisFramer(Framer):
     def __init__(self) -> None:
         self._client = CommandReader()
         self._server = ReplyReader()
@@ -60,7 +60,7 @@ class RedisFramer:
         rest = self._server.stream.drain()
         return [Incoming(rest)] if rest else []
 
-    def _command(self, verb: str, args: list[str]) -> Request | None:
+    def _command(self, verb: str, args: list[str]) -> Message | None:
         draws_reply = self._draws_reply(verb, args)
         request = self._request(verb, args)
         if not draws_reply:
@@ -80,23 +80,23 @@ class RedisFramer:
                 return wanted == "ON"
         return mode == "ON" or verb == "RESET"
 
-    def _request(self, verb: str, args: list[str]) -> Request | None:
+    def _request(self, verb: str, args: list[str]) -> Message | None:
         queued = self._queued
         if verb in _SET_UP:
             return None
         if verb in ("EXEC", "DISCARD", "RESET"):
             self._queued = None
             if verb == "EXEC" and queued and queued.items:
-                return Request(tuple(queued.items), closes="MULTI")
+                return Message(tuple(queued.items), closes="MULTI")
         elif verb == "MULTI":
             self._queued = queued or Commands()
         elif queued:
             queued.add(Command(verb, tuple(args)))
         else:
-            return Request((Command(verb, tuple(args)),))
+            return Message((Command(verb, tuple(args)),))
         return None
 
-    def _answered(self, message: Message) -> Request | None:
+    def _answered(self, message: Value) -> Message | None:
         """The request that this message answers, if it answers one."""
         head = self._awaited[0] if self._awaited else None
         subscribing = self._subscribe_mode or (head is not None and head.verb in _SUBSCRIPTION)
@@ -131,7 +131,7 @@ class RedisFramer:
                 self._awaited.popleft()
 
 
-def _reply(message: Message) -> Reply:
+def _reply(message: Value) -> Reply:
     if message.type in ERRORS:
         return Reply("void" if message.summary.startswith("NOSCRIPT") else "error", message.summary)
     values = tuple(message.values.items)

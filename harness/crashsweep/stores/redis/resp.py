@@ -103,7 +103,7 @@ class CommandReader(_Reader):
         return words
 
 
-class Message:
+class Value:
     """One reply or push, flattened."""
 
     __slots__ = ("substance", "summary", "type", "values")
@@ -119,7 +119,7 @@ class Message:
 class ReplyReader(_Reader):
     def __init__(self) -> None:
         super().__init__("server")
-        self._message = Message()
+        self._message = Value()
         self._type = 0
         # For each open aggregate, how many parts it still lacks.
         self._missing: list[int] = []
@@ -127,7 +127,7 @@ class ReplyReader(_Reader):
         self._attributes: list[int] = []
         self._after_cursor = False
 
-    def read(self) -> Message | None:
+    def read(self) -> Value | None:
         """The next message, once it is whole."""
         stream = self.stream
         while True:
@@ -146,7 +146,7 @@ class ReplyReader(_Reader):
                     return None
                 self._string(blob[4:] if self._type == VERBATIM else blob)
             if self._count_part():
-                message, self._message = self._message, Message()
+                message, self._message = self._message, Value()
                 self._after_cursor = False
                 return message
 

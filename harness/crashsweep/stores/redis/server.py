@@ -1,21 +1,24 @@
-"""Redis or Valkey as a `Server`, on any host."""
+"""Redis or Valkey as a `StoreServer`, on any host."""
 
 import contextlib
 import pickle
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from redis import RedisError, ResponseError
 
-from crashsweep.hosting.host import LOOPBACK, Host, blaming_settings, boot, settle
+from crashsweep.hosting.host import Host, blaming_settings, boot, settings_of
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
-from crashsweep.stores.redis import contents as redis_contents
-from crashsweep.stores.redis import reads as redis_reads
+from crashsweep.stores.redis import contents, reads
 from crashsweep.stores.redis.client import Client, Command
+from crashsweep.stores.redis.describe import describe, read_commands
+from crashsweep.stores.redis.framer import RedisFramer
+from crashsweep.wire.dialect import Dialect
 
 _DEFAULTS = {
     "save": "",
@@ -40,53 +43,39 @@ _DROP_CLIENTS: list[Command] = [
 _A_YEAR_MS = 365 * 24 * 3600 * 1000
 
 
-class Redis:
+class RedisServer:
     def __init__(self, service: Service, host: Host, *, rewinds: bool) -> None:
-        """`rewinds` says that the clock is put back with each snapshot, as a virtual one is."""
         self._service = service
         self._rewinds = rewinds
-        self._host = host
+        self.host = host
         self._identity = f"crashsweep-{secrets.token_hex(4)}"
         self._client = Client(lambda: host.address)
         # A snapshot is the commands that build it in an empty server.
         self._snapshots: dict[str, list[Command]] = {}
         self._has_functions = False
 
-    @property
-    def address(self) -> tuple[str, int]:
-        return self._host.address
-
-    @property
-    def upstream(self) -> tuple[str, int]:
-        return self._host.address
-
-    @property
-    def pid(self) -> int | None:
-        return self._host.pid
-
     def start(self, seed: Path | None = None) -> None:
         with blaming_settings(self._service), self._guard("start"):
-            self._host.fill(None)
-            boot("Redis", self._host, self._arguments, self._answers, may_move=True)
+            self.host.fill(None)
+            boot("Redis", self.host, self._arguments, self._answers, may_move=True)
             self._has_functions = self._client.call("COMMAND", "INFO", "FUNCTION") != [None]
             if seed:
                 present, self._snapshots = pickle.loads((seed / "redis.pickle").read_bytes())
                 self._client.pipeline(present)
 
     def stop(self) -> None:
-        self._host.remove()
+        self.host.remove()
         self._client.close()
-
-    def alive(self) -> bool:
-        return self._host.alive()
 
     def export(self, seed: Path) -> None:
         with self._guard("export its data"):
             seed.mkdir(parents=True, exist_ok=True)
             (seed / "redis.pickle").write_bytes(pickle.dumps((self._dump(), self._snapshots)))
 
-    def url(self, port: int) -> str:
-        return f"redis://{LOOPBACK}:{port}/0"
+    def dialect(self) -> Dialect:
+        with self._guard("list its commands"):
+            harmless = frozenset(read_commands(self._client.call("COMMAND")))
+        return Dialect(RedisFramer, partial(describe, harmless))
 
     def now(self) -> float:
         with self._guard("tell the time"):
@@ -112,7 +101,7 @@ class Redis:
         # Saving once, with writes paused, keeps what `appendfsync always` would. An append-only
         # file would cost every trial, and grow from one to the next.
         try:
-            if self._host.alive():
+            if self.host.alive():
                 with self._guard("save its data"):
                     pause = ("CLIENT", "PAUSE", _A_YEAR_MS, "WRITE")
                     self._client.pipeline([*([] if keep_data else self._wipe()), pause, ["SAVE"]])
@@ -120,9 +109,9 @@ class Redis:
             self._kill()
 
     def recover(self) -> None:
-        if not self._host.alive():
+        if not self.host.alive():
             self._kill()
-            boot("Redis", self._host, self._arguments, self._answers, may_move=False)
+            boot("Redis", self.host, self._arguments, self._answers, may_move=False)
 
     def refuse_writes(self, refuse: bool) -> None:
         with self._guard("change min-replicas-to-write"):
@@ -130,31 +119,31 @@ class Redis:
 
     def query(self, text: str) -> Rows:
         with self._guard(f"answer {text!r}"):
-            return redis_reads.query(self._client, text)
+            return reads.query(self._client, text)
 
     def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
         if not ids:
             return []
         with self._guard("search its keys"):
-            return sorted(redis_reads.traces(self._client, self._databases(), ids))
+            return sorted(reads.traces(self._client, self._databases(), ids))
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         with self._guard("read its keys"):
-            return redis_contents.read(self._client, self._databases())
+            return contents.read(self._client, self._databases())
 
     def _arguments(self) -> list[str]:
-        interface, port = self._host.listen
+        interface, port = self.host.listen
         fixed = {
             "bind": interface,
             "port": str(port),
-            "dir": self._host.data,
+            "dir": self.host.data,
             "daemonize": "no",
             "requirepass": "",
             "syslog-ident": self._identity,
             # The title would overwrite the environment, by which a later run finds this process.
             "set-proc-title": "no",
         }
-        settings = settle(self._service, _DEFAULTS, fixed)
+        settings = settings_of(self._service, _DEFAULTS, fixed)
         return [part for name, value in settings.items() for part in (f"--{name}", value)]
 
     def _answers(self) -> bool:
@@ -167,7 +156,7 @@ class Redis:
         return False
 
     def _kill(self) -> None:
-        self._host.kill()
+        self.host.kill()
         self._client.close()
 
     def _databases(self) -> list[int]:
@@ -191,9 +180,9 @@ class Redis:
             commands.append(("FUNCTION", "RESTORE", client.call("FUNCTION", "DUMP")))
         for database in self._databases():
             keys = client.pipeline([("SELECT", database), ("KEYS", "*"), ("SELECT", 0)])[1]
-            reads = [(read, key) for key in keys for read in ("DUMP", "PTTL")]
+            asks = [(read, key) for key in keys for read in ("DUMP", "PTTL")]
             *replies, clock, _ = client.pipeline(
-                [["MULTI"], ("SELECT", database), *reads, ["TIME"], ("SELECT", 0), ["EXEC"]]
+                [["MULTI"], ("SELECT", database), *asks, ["TIME"], ("SELECT", 0), ["EXEC"]]
             )[-1][1:]
             now = int(_seconds(clock) * 1000)
             commands.append(("SELECT", database))
@@ -216,7 +205,7 @@ class Redis:
         try:
             yield
         except (RedisError, OSError) as error:
-            last_words = "" if self._host.alive() else self._host.output()
+            last_words = "" if self.host.alive() else self.host.output()
             raise RigFailure(f"Redis could not {action}: {error}\n{last_words}".strip()) from error
 
 

@@ -20,10 +20,6 @@
 
 enum finding { ALL_ASLEEP, ONE_RUNNABLE, CHANGED };
 
-static bool matters(const struct thread *thread, pid_t caller) {
-    return thread->tid != caller && !thread->excused;
-}
-
 static bool keeps_busy(struct gate *gate, struct thread *thread) {
     if (!is_busy(thread)) return false;
     gate->suspect = thread->tid;
@@ -36,13 +32,13 @@ static bool keeps_busy(struct gate *gate, struct thread *thread) {
 static enum finding scan(struct gate *gate, pid_t caller) {
     // Most scans that fail do so on the same thread as the last one.
     EACH_THREAD(thread)
-        if (thread->tid == gate->suspect && matters(thread, caller) && keeps_busy(gate, thread))
+        if (thread->tid == gate->suspect && thread->tid != caller && keeps_busy(gate, thread))
             return ONE_RUNNABLE;
     gate->suspect = 0;
 
     // Any earlier reading can open the bracket, so only those that are probably stale are renewed.
     EACH_THREAD(thread)
-        if (thread->heat > 0 && matters(thread, caller)) {
+        if (thread->heat > 0 && thread->tid != caller) {
             thread->heat--;
             has_run(gate, thread);
         }
@@ -54,14 +50,14 @@ static enum finding scan(struct gate *gate, pid_t caller) {
     // The threads that ran lately go first, as the likeliest to end the scan.
     for (int hot = 1; hot >= 0; hot--)
         EACH_THREAD(thread)
-            if ((thread->heat > 0) == hot && matters(thread, caller) && keeps_busy(gate, thread))
+            if ((thread->heat > 0) == hot && thread->tid != caller && keeps_busy(gate, thread))
                 return ONE_RUNNABLE;
 
     long newest = newest_pid(gate);
     bool changed = (newest < 0 || newest != gate->proven_pid) && discover(gate);
 
     EACH_THREAD(thread)
-        if (matters(thread, caller)) changed |= has_run(gate, thread);
+        if (thread->tid != caller) changed |= has_run(gate, thread);
     if (changed) return CHANGED;
     // Only now: a fork takes its pid well before the child shows in /proc.
     gate->proven_pid = newest;
@@ -156,7 +152,6 @@ EXPORT void gate_close(struct gate *gate) {
     if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
     if (gate->softnet_fd >= 0) close(gate->softnet_fd);
     free(gate->threads);
-    free(gate->excused.items);
     free(gate);
 }
 
@@ -185,18 +180,6 @@ EXPORT void gate_watch(struct gate *gate, pid_t pid) {
     pthread_mutex_lock(&gate->mutex);
     add_process(gate, pid);
     gate->proven_pid = -1;
-    pthread_mutex_unlock(&gate->mutex);
-}
-
-EXPORT void gate_excuse(struct gate *gate, const pid_t *pids, int count) {
-    pthread_mutex_lock(&gate->mutex);
-    // The last proof did not cover a fork that an excused process had under way.
-    if (gate->excused.count) gate->proven_pid = -1;
-    free(gate->excused.items);
-    pid_t *copy = count ? malloc(count * sizeof *pids) : NULL;
-    if (copy) memcpy(copy, pids, count * sizeof *pids);
-    gate->excused = (struct pids){copy, copy ? count : 0};
-    EACH_THREAD(thread) thread->excused = is_excused(gate, thread->pid);
     pthread_mutex_unlock(&gate->mutex);
 }
 

@@ -76,12 +76,6 @@ bool has_run(struct gate *gate, struct thread *thread) {
     return true;
 }
 
-bool is_excused(const struct gate *gate, pid_t pid) {
-    for (int i = 0; i < gate->excused.count; i++)
-        if (gate->excused.items[i] == pid) return true;
-    return false;
-}
-
 // The last number on a line of /proc's status file, which is the id in the innermost namespace.
 static pid_t innermost(const char *status, const char *label, pid_t otherwise) {
     const char *line = strstr(status, label);
@@ -115,7 +109,7 @@ static void add_thread(struct gate *gate, pid_t pid, pid_t tid) {
         gate->capacity = capacity;
     }
     struct thread *thread = &gate->threads[gate->count++];
-    *thread = (struct thread){.pid = pid, .tid = tid, .excused = is_excused(gate, pid)};
+    *thread = (struct thread){.pid = pid, .tid = tid};
     bool cached = gate->count <= gate->cached_limit;
     thread->stat_fd = cached ? open_file(thread, "stat") : -1;
     thread->schedstat_fd = cached ? open_file(thread, "schedstat") : -1;
@@ -139,7 +133,7 @@ bool add_process(struct gate *gate, pid_t pid) {
         pid_t tid = atoi(entry->d_name);
         if (tid <= 0 || knows(gate, tid)) continue;
         add_thread(gate, pid, tid);
-        grew |= !is_excused(gate, pid);
+        grew = true;
     }
     closedir(tasks);
     return grew;

@@ -20,13 +20,7 @@ struct thread {
     struct usage usage;
     int heat;      // positive if it ran lately, so that it has probably run again
     bool parked;   // seen off the run queue, and not seen to have run since
-    bool excused;
     bool gone;
-};
-
-struct pids {
-    pid_t *items;
-    int count;
 };
 
 struct gate {
@@ -34,7 +28,6 @@ struct gate {
     struct thread *threads;
     int count, capacity;
     int cached_limit; // threads beyond this many keep no descriptors open
-    struct pids excused;
     unsigned space;
     int loadavg_fd, softnet_fd;
     long proven_pid; // the newest pid when the list of threads was last proven complete
@@ -65,7 +58,6 @@ bool add_process(struct gate *gate, pid_t pid);
 // Adds all new threads and descendants, and tells the same.
 bool discover(struct gate *gate);
 void forget_gone(struct gate *gate);
-bool is_excused(const struct gate *gate, pid_t pid);
 
 // machine.c
 

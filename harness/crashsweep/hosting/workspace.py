@@ -9,10 +9,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from crashsweep.hosting.backend import remove_containers
+import psutil
+
+from crashsweep.hosting.choose import remove_containers
 from crashsweep.model.errors import CannotRun
 from crashsweep.system import processes as system
-from crashsweep.workers.local import RUN_MARKER, signal_each
+from crashsweep.system.processes import RUN_MARKER, signal_each
 
 PREFIX = "crashsweep-run-"
 USED_CONTAINERS = "containers"
@@ -22,7 +24,7 @@ _open: list["Workspace"] = []
 def _root() -> Path:
     # Not gettempdir(): it writes a file as a probe, which a SIGKILL can leave behind.
     root = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
-    # LD_PRELOAD cannot name a path with a space or a colon, and Postgres runs as another user.
+    # LD_PRELOAD cannot name a path with a space or a colon, and a server may be another user.
     open_to_all = os.access(root, os.W_OK) and all(
         folder.stat().st_mode & 0o001 for folder in (root, *root.parents)
     )
@@ -114,7 +116,7 @@ def _marked(folder: Path) -> list[int]:
     """Processes that show the marker, and those that wiped it but still map the clock's files."""
     inside = os.fsencode(f"{folder}/")
     found = []
-    for pid in system.every_process():
+    for pid in psutil.pids():
         if pid == os.getpid():
             continue
         marker = system.variable(pid, RUN_MARKER)

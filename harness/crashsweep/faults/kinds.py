@@ -1,0 +1,139 @@
+"""Every fault by name: its script, where it lands, and what it means to planning and to checks."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
+
+from crashsweep.faults import scripts
+from crashsweep.faults.context import FaultContext, Steps
+from crashsweep.model import thresholds
+from crashsweep.model.exchange import CALLS
+from crashsweep.model.plan import DATA_LOST, ENQUEUE, HELD, WORKER, Point
+from crashsweep.model.target import Ability
+
+
+def everywhere(point: Point) -> bool:
+    return True
+
+
+def past_enqueue(point: Point) -> bool:
+    return point.role != ENQUEUE
+
+
+def workers(point: Point) -> bool:
+    return point.role == WORKER
+
+
+def stores(point: Point) -> bool:
+    return past_enqueue(point) and point.service not in CALLS
+
+
+def writes(point: Point) -> bool:
+    return stores(point) and not point.reads
+
+
+def calls(point: Point) -> bool:
+    return past_enqueue(point) and point.service in CALLS
+
+
+class Hopeless(NamedTuple):
+    """Of a fault that hits every attempt at a call, so that the job cannot succeed."""
+
+    # What the worker is retrying, and how many attempts count as having no limit.
+    what: str
+    attempts: int
+    # It is armed anew each time that it fires.
+    again: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    # With none, the fault has no point: the job is enqueued a second time.
+    script: Callable[[FaultContext], Steps] | None
+    lands: Callable[[Point], bool] = past_enqueue
+    # It is in a sweep that names no fault.
+    default: bool = False
+    # The default of `[fault.NAME] duration`, or the fault whose duration it takes.
+    duration: float | None = None
+    lasts_as: str | None = None
+    before_only: bool = False
+    # A trial for each, with what the point's store must be able to do for it.
+    variants: Mapping[str | None, Ability | None] = field(default_factory=lambda: {None: None})
+    # The provider must be told before it sees the request, whichever side it is to fail on.
+    at_request: bool = False
+    # It lands on an idle worker's writes too, since it can leave a lock or a lead with nobody.
+    idle: bool = False
+    # The worker stays, alone, and the fault ends: so a later job must run.
+    probed: bool = False
+    # Its script returns with the damage still there, so the story does not call it over.
+    lingers: bool = False
+    hopeless: Hopeless | None = None
+    # The provider refuses for good, so any retry is a mistake.
+    permanent: bool = False
+    # What becomes of the held operation. Planning shares a result between trials only by this.
+    #   killed    its process dies         cut        its connection closes
+    #   silenced  its connection hangs     signalled  it goes on, in a process told to stop
+    fate: Literal["killed", "cut", "silenced", "signalled"] | None = None
+
+
+_GRACEFUL = partial(Kind, variants={None: None, HELD: None}, fate="signalled")
+_ON_A_CALL = partial(Kind, lands=calls, before_only=True)
+
+KINDS = {
+    "kill": Kind(scripts.kill, everywhere, default=True, idle=True, fate="killed"),
+    "sigterm": _GRACEFUL(scripts.sigterm, default=True),
+    "timeout": Kind(
+        scripts.timeout, everywhere, True, scripts.SILENCE, probed=True, fate="silenced"
+    ),
+    "disconnect": Kind(scripts.disconnect, everywhere, default=True, probed=True, fate="cut"),
+    "freeze": Kind(scripts.freeze, default=True, duration=math.inf, idle=True),
+    "race": Kind(scripts.race, workers, default=True),
+    "http-429": _ON_A_CALL(scripts.http_429, default=True, duration=5.0, probed=True),
+    "http-500": Kind(scripts.http_500, calls, default=True, at_request=True, probed=True),
+    "sigterm-group": _GRACEFUL(partial(scripts.sigterm, group=True)),
+    "outage": Kind(scripts.outage, duration=30.0, probed=True, fate="cut"),
+    "restart": Kind(
+        scripts.restart,
+        stores,
+        duration=30.0,
+        variants={None: "crash", DATA_LOST: "lose data"},
+        probed=True,
+        fate="cut",
+    ),
+    "read-only": Kind(
+        scripts.read_only,
+        writes,
+        duration=30.0,
+        before_only=True,
+        variants={None: "refuse writes"},
+        probed=True,
+    ),
+    "latency": Kind(scripts.latency, duration=0.2, before_only=True),
+    "http-400": _ON_A_CALL(partial(scripts.always, 400), probed=True, permanent=True),
+    "always-500": _ON_A_CALL(
+        partial(scripts.always, 500), hopeless=Hopeless("a failing call", thresholds.FAILED_CALLS)
+    ),
+    "always-kill": Kind(
+        scripts.kill, calls, hopeless=Hopeless("a job that kills it", thresholds.KILLS, again=True)
+    ),
+    "always-timeout": _ON_A_CALL(
+        scripts.always_timeout,
+        lasts_as="timeout",
+        lingers=True,
+        hopeless=Hopeless("a call that is never answered", thresholds.TIMEOUTS, again=True),
+    ),
+    "sigterm-timeout": Kind(
+        partial(scripts.sigterm_during, scripts.timeout), lasts_as="timeout", fate="silenced"
+    ),
+    "sigterm-outage": Kind(
+        partial(scripts.sigterm_during, scripts.outage), lasts_as="outage", fate="cut"
+    ),
+    "duplicate": Kind(None),
+}
+
+DEFAULT_FAULTS = tuple(name for name, kind in KINDS.items() if kind.default)
+# What `all` means. Some apps mean a second enqueue as a second job.
+EVERY_FAULT = tuple(name for name, kind in KINDS.items() if kind.script)
+DURATIONS = {name: kind.duration for name, kind in KINDS.items() if kind.duration is not None}

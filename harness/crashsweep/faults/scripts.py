@@ -1,0 +1,149 @@
+"""The faults. Each starts with its operation held and everything else asleep, and heals itself."""
+
+import math
+import signal
+from collections.abc import Callable
+
+from crashsweep.faults.context import FaultContext, Steps
+from crashsweep.model.durations import spell
+from crashsweep.model.plan import DATA_LOST, HELD
+from crashsweep.model.thresholds import FINE, PEER_PATIENCE
+
+SILENCE = 120.0
+
+
+async def kill(at: FaultContext) -> None:
+    at.kill()
+    at.connection.close()
+
+
+async def sigterm(at: FaultContext, *, group: bool = False, releasing: bool = True) -> None:
+    process, deadline = at.process, at.now + at.grace
+    at.say("SIGTERM", "sigterm")
+    (process.signal_all if group else process.signal_main)(signal.SIGTERM)
+    at.settle()
+    await at.until(lambda: process.ended, at.fit(at.grace / 3) if at.fault.variant == HELD else 0)
+    if releasing:
+        at.connection.release()
+    await at.until(lambda: process.ended or process.frozen, deadline - at.now)
+    # One that a later fault has stopped cannot exit, and is killed without blame.
+    blamed = not process.frozen
+    if not await at.until(lambda: process.ended, deadline - at.now):
+        at.say(f"still alive {spell(at.grace)} after SIGTERM", "overdue" if blamed else "")
+        at.kill()
+
+
+async def sigterm_during(trouble: Callable[[FaultContext], Steps], at: FaultContext) -> None:
+    over = at.alongside(trouble(at))
+    await at.sleep(FINE)
+    if not at.process.ended:
+        await sigterm(at, releasing=False)
+    await over
+
+
+async def timeout(at: FaultContext) -> None:
+    at.connection.silence()
+    at.say(f"the connection to {at.connection.service} goes silent")
+    if at.duration == math.inf:
+        await at.sleep(at.fit(SILENCE))
+        return
+    await at.sleep(at.duration)
+    at.connection.cut()
+    at.say("the silent connection closes")
+
+
+async def always_timeout(at: FaultContext) -> None:
+    """The next attempt may begin while this one's connection is still silent."""
+    at.connection.silence()
+    if at.duration < math.inf:
+        at.later(at.duration, at.connection.cut)
+
+
+async def disconnect(at: FaultContext) -> None:
+    at.connection.cut()
+    at.say(f"the connection to {at.connection.service} closes")
+
+
+async def freeze(at: FaultContext) -> None:
+    at.process.freeze()
+    at.say("SIGSTOP")
+    calls = at.calls
+
+    def job_is_done() -> bool:
+        acted = at.calls > calls and at.quiet > PEER_PATIENCE
+        return at.job_status() in ("done", "resting") or acted
+
+    await at.run_peer(min(at.duration, at.horizon), job_is_done)
+    at.connection.release()
+    at.settle()
+    at.process.thaw()
+    at.say("SIGCONT")
+
+
+async def race(at: FaultContext) -> None:
+    at.say("the operation is held while a second worker runs")
+    await at.run_peer(at.horizon, lambda: True)
+    at.connection.release()
+    at.say("the operation goes on")
+
+
+async def outage(at: FaultContext) -> None:
+    at.refuse_connections(True)
+    at.say(f"{at.connection.service} refuses connections")
+    await at.sleep(min(at.duration, at.horizon))
+    at.refuse_connections(False)
+    at.say(f"{at.connection.service} is back")
+
+
+async def restart(at: FaultContext) -> None:
+    lost = at.fault.variant == DATA_LOST
+    at.crash_store(keep_data=not lost)
+    at.refuse_connections(True)
+    at.say(f"{at.connection.service} is killed")
+    await at.sleep(min(at.duration, at.horizon))
+    at.recover_store()
+    at.refuse_connections(False)
+    at.say(f"{at.connection.service} is back{', empty' if lost else ''}")
+
+
+async def read_only(at: FaultContext) -> None:
+    connection, service = at.connection, at.connection.service
+    at.refuse_writes(True)
+    at.say(f"{service} refuses writes")
+    at.settle()
+    errors = at.errors
+    # No server turns read-only under a transaction that has written. It would lose it.
+    if lost := at.commits and connection.in_transaction:
+        await disconnect(at)
+    else:
+        if connection.in_transaction:
+            connection.demote()
+        connection.release()
+    await at.sleep(min(at.duration, at.horizon))
+    if not lost and at.errors == errors:
+        at.doubt(f"{service} was read-only, but was sent nothing that it refused")
+    at.refuse_writes(False)
+    at.say(f"{service} takes writes again")
+
+
+async def latency(at: FaultContext) -> None:
+    heal = at.slow_down(at.duration)
+    at.say(f"replies come {spell(at.duration)} late, in pieces")
+    at.connection.release()
+    await at.until(lambda: at.quiet > 10 * at.duration + 2, at.horizon)
+    heal()
+
+
+async def http_429(at: FaultContext) -> None:
+    at.fail_next(429, retry_after=math.ceil(at.duration))
+    at.connection.release()
+
+
+async def http_500(at: FaultContext) -> None:
+    at.fail_next(500, acts=at.fault.when == "after")
+    at.connection.release()
+
+
+async def always(status: int, at: FaultContext) -> None:
+    at.fail_always(status)
+    at.connection.release()

@@ -1,0 +1,73 @@
+"""Which backend a run has. The docker SDK is slow to import, so that waits until it is needed."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal
+
+from crashsweep.hosting import binaries
+from crashsweep.hosting.docker import images
+from crashsweep.hosting.docker.daemon import find_engine
+from crashsweep.hosting.local import LocalBackend
+from crashsweep.hosting.program import Program
+from crashsweep.model.errors import CannotRun, RigFailure
+from crashsweep.model.settings import BackendName, NetworkChoice
+from crashsweep.model.target import Service
+
+Backend = LocalBackend
+
+
+def choose_backend(asked: Literal["auto"] | BackendName) -> BackendName:
+    if asked == "local":
+        return "local"
+    try:
+        find_engine().close()
+    except CannotRun:
+        if asked == "docker":
+            raise
+        return "local"
+    return "docker"
+
+
+def prepare(
+    backend: BackendName,
+    wanted: list[tuple[Program, Service]],
+    progress: Callable[[str], None],
+    network: NetworkChoice = "auto",
+) -> None:
+    """Install or pull what is missing. Called once, before any lane starts."""
+    if backend == "docker":
+        with closing(find_engine()) as engine:
+            engine.remove_abandoned()
+            images.provide(engine, wanted, progress, toxiproxy=network != "builtin")
+        return
+    for program, service in wanted:
+        if service.image:
+            progress(f"{service.name} runs as a local process, not as the image {service.image}")
+        binaries.provide(program, service, progress)
+
+
+def open_backend(
+    name: BackendName,
+    folder: Path,
+    *,
+    marker: Mapping[str, str] | None = None,
+    virtual: Mapping[str, str] | None = None,
+    watch: Callable[[int], None] | None = None,
+) -> Backend:
+    """`marker` goes on every process. With `virtual`, the clock's variables, stores are on it.
+
+    `watch` is told of each container's main process as it starts. Until the clock knows of it, a
+    server that sleeps while it starts is woken only by a time-out of real seconds.
+    """
+    if name == "local":
+        return LocalBackend(folder, marker or {}, virtual)
+    from crashsweep.hosting.docker.backend import ContainerBackend
+
+    return ContainerBackend(find_engine(), folder, marker or {}, virtual, watch)
+
+
+def remove_containers(run: str) -> None:
+    """Remove the containers of the run that had this folder, if their engine still answers."""
+    with suppress(CannotRun, RigFailure), closing(find_engine()) as engine:
+        engine.remove_run(run)

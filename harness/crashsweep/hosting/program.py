@@ -1,0 +1,47 @@
+"""What hosting must know of a server: how to find or install it, and how to start its image."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from crashsweep.hosting.host import Host
+
+# Set in a container whose data is to be copied in. `InImage.preparation` then ends its first start.
+SEEDED = "CRASHSWEEP_SEEDED"
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: Path
+    version: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class InImage:
+    # A folder that any user can write, and that outlives a restart of the container.
+    data: str = "/tmp"
+    # Shell lines that run before the server.
+    preparation: str = ""
+
+
+@dataclass(frozen=True)
+class Program:
+    # The server's executables, the best first, and where `--version` shows the number.
+    names: tuple[str, ...]
+    version: str
+    oldest: tuple[int, ...]
+    # Its package on conda-forge, and its image. That needs glibc, for the virtual clock.
+    package: str
+    image: str
+    tag: str
+    # Where it may be, beside PATH: globs from the root, and a command that prints a folder.
+    folders: tuple[str, ...] = ()
+    locator: tuple[str, ...] = ()
+    # An executable that must lie beside the server's.
+    companion: str | None = None
+    # For a server that refuses to run as root: the account that its packages make for it.
+    user: str | None = None
+    # For one that needs more than `LocalHost`. It takes the folder, the clock's variables and
+    # the marker.
+    local: Callable[[Binary, Path, Mapping[str, str], Mapping[str, str]], Host] | None = None
+    in_image: InImage = InImage()

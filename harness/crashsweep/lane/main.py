@@ -1,0 +1,66 @@
+"""A lane's process: it answers the front's requests, one at a time, and then cleans up.
+
+A lane is a process of its own because it must adopt every orphan and watch every descendant. It
+outlives a front that is killed just long enough to clean up.
+"""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from crashsweep.hosting.workspace import close_all
+from crashsweep.lane.lane import Lane
+from crashsweep.lane.messages import Open
+from crashsweep.model.errors import CrashsweepError, OwnBug
+from crashsweep.stores.registry import STORES
+from crashsweep.system import processes
+
+
+class _Stop(BaseException):
+    pass
+
+
+def serve() -> None:
+    pipe = Connection(int(sys.argv[2]))
+    os.set_inheritable(pipe.fileno(), False)
+    processes.adopt_orphans()
+    try:
+        signal.signal(signal.SIGTERM, _stop)
+        threading.Thread(target=_stop_with_the_front, daemon=True).start()
+        while True:
+            request = pipe.recv()
+            try:
+                if isinstance(request, Open):
+                    STORES.update(request.stores)
+                    lane = Lane(request)
+                    pipe.send((None, None))
+                else:
+                    pipe.send((None, lane.answer(request)))
+            except CrashsweepError as error:
+                pipe.send((error, None))
+            except Exception:
+                pipe.send((OwnBug(f"a bug in crashsweep:\n{traceback.format_exc()}"), None))
+    except (_Stop, EOFError, OSError):
+        pass
+    finally:
+        with suppress(_Stop):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        # Whatever was interrupted, no descendant is left, frozen or not.
+        while left := list(filter(processes.living, processes.family([os.getpid()])[1:])):
+            processes.signal_each(left, signal.SIGKILL)
+        close_all()
+        os._exit(0)
+
+
+def _stop(_number: int, _frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise _Stop
+
+
+def _stop_with_the_front() -> None:
+    os.read(0, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -1,0 +1,126 @@
+"""All that crosses the pipe between the front and a lane: requests, and their answers."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.history import History
+from crashsweep.model.plan import Plan
+from crashsweep.model.settings import BackendName, ClockName, NetworkChoice
+from crashsweep.model.target import Case, Target
+from crashsweep.stores.base import Store
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RigConfig:
+    clock: ClockName
+    backend: BackendName
+    network: NetworkChoice
+    # Every timer fires on time.
+    exact: bool
+    horizon: float
+
+
+@dataclass(frozen=True)
+class SetupSnapshot:
+    """What `setup` left, for other lanes to start from."""
+
+    folder: Path
+    # The Unix time at which every run begins, on the virtual clock.
+    epoch: float
+    # The network in use, and what is injected into the user's processes.
+    network: str
+    disclosure: str | None
+
+
+@dataclass(frozen=True)
+class FineSteps:
+    """Asks for fine steps up to a time, or until the job rests after so many provider calls."""
+
+    until: float
+    calls: float = math.inf
+    since: float = 0
+
+
+@dataclass(frozen=True)
+class SeenStates:
+    """What the slow watch has shown in earlier trials of a case, which later ones need not show.
+
+    A key stands for exactly what the stores held, and for what living processes knew.
+    """
+
+    # From when to when a job in that state stayed still, though a step fell in each minute.
+    minutes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    # How many polls it stayed still for.
+    polls: Mapping[str, int] = field(default_factory=dict)
+    # For each whole run of polls: whether it brought a request that no timer sends.
+    surprises: frozenset[bool] = frozenset()
+
+    def __or__(self, other: "SeenStates") -> "SeenStates":
+        minutes, polls = {**self.minutes, **other.minutes}, {**self.polls, **other.polls}
+        return SeenStates(minutes, polls, self.surprises | other.surprises)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    history: History
+    logs: dict[str, str]
+    real_s: float
+    # Why it cannot be judged.
+    trouble: str | None = None
+    seen: SeenStates = field(default_factory=SeenStates)
+
+
+class Request(Generic[T]):
+    """Its answer is a `T`, or an error."""
+
+
+@dataclass(frozen=True)
+class Open(Request[None]):
+    """Comes first. The lane knows the stores that the front does."""
+
+    target: Target
+    config: RigConfig
+    setup: SetupSnapshot | None
+    stores: Mapping[str, Store]
+
+
+@dataclass(frozen=True)
+class SetUp(Request[SetupSnapshot]):
+    folder: Path
+
+
+@dataclass(frozen=True)
+class RecordIdle(Request[IdleProfile]):
+    case: Case
+    varying: frozenset[tuple[str, str]] = frozenset()
+
+
+@dataclass(frozen=True)
+class RecordClean(Request[Recording]):
+    """The repeat, for which `pause` is known, is followed by a second job."""
+
+    case: Case
+    profile: IdleProfile
+    pause: float | None
+
+
+@dataclass(frozen=True)
+class Learn(Request[None]):
+    """Comes before the first trial of its case."""
+
+    baseline: Baseline
+
+
+@dataclass(frozen=True)
+class RunTrial(Request[RunResult]):
+    """With `fine`, or with nothing `seen`, `enqueue` runs afresh."""
+
+    plan: Plan
+    fine: FineSteps | None
+    seen: SeenStates | None

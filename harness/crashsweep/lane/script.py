@@ -1,0 +1,61 @@
+"""What the scripts of all runs have in common. Each keeps its own state, and is told or asked."""
+
+import math
+
+from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.lane.run import Run
+from crashsweep.lane.steps import StepInputs, StepPolicy, on_time
+from crashsweep.lane.trigger import HeldOperation
+from crashsweep.model.exchange import CALLS
+from crashsweep.model.history import JobStatus
+from crashsweep.relay.connection import Connection
+
+
+class Script:
+    def __init__(self, run: Run, policy: StepPolicy) -> None:
+        self._run, self._policy = run, policy
+        # The deadline of each wait of a worker, and when it began.
+        self._waits: dict[float, float] = {}
+
+    def opened(self, connection: Connection) -> None:
+        pass
+
+    def sent(self, connection: Connection, sent: Sent) -> None:
+        pass
+
+    def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
+        pass
+
+    def fire(self, held: HeldOperation) -> None:
+        raise AssertionError("only a trial arms the trigger")
+
+    def resting(self) -> None:
+        pass
+
+    def next_step(self) -> float:
+        run, clock = self._run, self._run.rig.clock
+        waiting = [
+            (connection.service in CALLS, run.now - since)
+            for connection, since in (*run.traffic.waiting(), *run.trigger.withheld())
+            if connection.open and not run.supervisor.processes[connection.process].frozen
+        ]
+        # This looks at the stores, which takes time, so it comes before the deadlines are read.
+        status, longest = self._watch_job() if run.rig.fast else (None, math.inf)
+        due, now = clock.next_due(servers=any(not call for call, _ in waiting)), clock.now()
+        self._waits = {end: self._waits.get(end, now) for end in clock.deadlines() if end > now}
+        inputs = StepInputs(
+            now=run.now,
+            quiet=run.quiet,
+            calls=len(run.rig.ledger.calls),
+            status=status,
+            call_open=min((age for call, age in waiting if call), default=None),
+            until_due=math.inf if due is None else due - now,
+            waits=[(end - now, end - began) for end, began in self._waits.items()],
+            spinning=bool(clock.spinners or clock.loopers),
+            longest=math.inf if clock.spinners else longest,
+        )
+        return self._policy.next_step(inputs) if run.rig.fast else on_time(inputs)
+
+    def _watch_job(self) -> tuple[JobStatus | None, float]:
+        """Before a step that may be big: how the job stands, and the longest step it allows."""
+        return None, math.inf

@@ -1,0 +1,40 @@
+"""Postgres as a `Store`."""
+
+from collections.abc import Mapping
+
+from crashsweep.hosting.host import Host
+from crashsweep.model.target import Query, Service
+from crashsweep.stores.base import Store, StoreServer
+from crashsweep.stores.postgres.program import DATABASE, PASSWORD, PROGRAM, USER
+from crashsweep.system.sockets import LOOPBACK
+
+
+class Postgres(Store):
+    name = "postgres"
+    aliases = ("postgresql", "pg")
+    program = PROGRAM
+    abilities = frozenset({"crash", "refuse writes"})
+    prefix = "database"
+    scrubbed = (
+        *("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE"),
+        *("PGUSER", "PGPASSWORD", "PGSERVICE", "PGSSLMODE"),
+    )
+    language = "SQL"
+    booleans = ("on", "off")
+    colors = ("#235fb0", "#7db4ff")
+
+    def url(self, port: int) -> str:
+        return f"postgresql://{USER}:{PASSWORD}@{LOOPBACK}:{port}/{DATABASE}"
+
+    def parts(self) -> Mapping[str, str]:
+        return {"name": DATABASE, "user": USER, "password": PASSWORD}
+
+    def parse_query(self, text: str) -> Query:
+        from crashsweep.stores.sql import Sql
+
+        return Sql(self.name).query(self.name, text)
+
+    def server(self, service: Service, host: Host, *, rewinds: bool) -> StoreServer:
+        from crashsweep.stores.postgres.server import PostgresServer
+
+        return PostgresServer(service, host)

@@ -1,0 +1,98 @@
+"""From a plan to a result that can be trusted: run it, judge it, and replay a failure first."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from crashsweep.analysis.baseline.points import recovery_points
+from crashsweep.analysis.checks.accepts import failing, with_accepts
+from crashsweep.analysis.checks.catalogue import COMPARING
+from crashsweep.analysis.checks.judge import Check, Judgement, judge
+from crashsweep.analysis.checks.liveness import died_idle, may_have_stalled, wants_probe
+from crashsweep.lane.messages import FineSteps, RunResult
+from crashsweep.model import shortcuts
+from crashsweep.model.errors import OwnBug, RigFailure
+from crashsweep.model.history import Fired, History
+from crashsweep.model.plan import Fault, Plan
+from crashsweep.model.result import TrialResult
+from crashsweep.sweep.confirm import Judged, confirm
+from crashsweep.sweep.plans import EquivalentTrials, aim
+from crashsweep.sweep.results import Performed, landings_of, publish, shared, stalled
+from crashsweep.sweep.session import Session
+
+
+class TrialRunner:
+    def __init__(self, session: Session, checks: Sequence[Check] = ()) -> None:
+        self._session, self._checks = session, checks
+        self._strict = session.options.strict
+
+    def plan(self, case: str, faults: Sequence[Fault], *, probe: bool = False) -> Plan:
+        """Each later fault is aimed at the recovery from those before, which is run to see it."""
+        plan, points = Plan(case), self._session.recorded.criteria[case].baseline.points
+        for fault in faults:
+            if plan.injections:
+                points = recovery_points(self._attempt(plan, None).run.history)
+            plan = replace(plan, injections=(*plan.injections, aim(fault, points)))
+        return replace(plan, probe=probe)
+
+    def perform_all(self, group: EquivalentTrials) -> list[TrialResult]:
+        first = self.perform(group.plan)
+        results = [done.result for done in first]
+        alone = all(fired.alone for fired in first[0].history.each(Fired))
+        sure = all(not d.judgement.doubt and not d.result.flaky for d in first)
+        for equal in group.equals:
+            copies = [
+                shared(self._session, done, replace(equal, probe=done.plan.probe)) for done in first
+            ]
+            # A failure that only the twin leaves unaccepted has not been replayed.
+            unconfirmed = any(
+                s.verdict == "fail" and done.result.verdict != "fail"
+                for s, done in zip(copies, first, strict=True)
+            )
+            if alone and sure and not unconfirmed:
+                results += copies
+            else:
+                results += [done.result for done in self.perform(equal)]
+        return results
+
+    def perform(self, plan: Plan) -> list[Performed]:
+        """The trial and then, where it leaves open whether the worker stalled, a probe."""
+        done = self._confirmed(plan)
+        history, baseline = done.history, self._session.recorded.criteria[plan.case].baseline
+        if plan.probe or stalled(done.judgement) or history.observed("final") is None:
+            return [done]
+        if not wants_probe(history.before_probe()) or died_idle(history):
+            return [done]
+        if self._session.options.exhaustive or may_have_stalled(history, baseline):
+            return [done, self._confirmed(replace(plan, probe=True))]
+        used = (*done.result.shortcuts, shortcuts.ONE_PROBE)
+        return [replace(done, result=replace(done.result, shortcuts=used))]
+
+    def _confirmed(self, plan: Plan) -> Performed:
+        recorded = self._session.recorded
+        baseline = recorded.criteria[plan.case].baseline
+        confirmed = confirm(partial(self._attempt, plan), baseline, exact=recorded.config.exact)
+        return publish(self._session, plan, confirmed)
+
+    def _attempt(self, plan: Plan, fine: FineSteps | None) -> Judged:
+        session = self._session
+        criteria = session.recorded.criteria[plan.case]
+        try:
+            run = session.lanes.run(criteria.baseline, plan, fine, session.options.exhaustive)
+            judgement = (
+                Judgement(doubt=run.trouble)
+                if run.trouble
+                else judge(run.history, criteria, self._checks)
+            )
+            if any(finding.check in COMPARING for finding in judgement.findings):
+                wider = session.controls.widen(criteria, session.lanes)
+                judgement = judge(run.history, wider, self._checks)
+        except RigFailure as error:
+            clock, horizon = session.recorded.config.clock, session.recorded.config.horizon
+            often = "" if isinstance(error, OwnBug) else " twice"
+            trouble = f"the harness failed{often}, and not the worker: {error}"
+            run = RunResult(History(plan.id, plan.case, clock, horizon, (), ()), {}, 0, trouble)
+            judgement = Judgement(doubt=trouble)
+        landings = landings_of(plan, run.history)
+        findings = with_accepts(judgement.findings, session.target.accepts, plan.case, landings)
+        return Judged(run, replace(judgement, findings=findings), failing(findings, self._strict))

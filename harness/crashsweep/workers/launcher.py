@@ -1,0 +1,50 @@
+"""The seam for how the user's commands run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Launch:
+    # Such as `worker 2` and `worker`.
+    name: str
+    role: str
+    command: tuple[str, ...]
+    folder: Path
+    env: Mapping[str, str]
+
+
+class Process(Protocol):
+    """A command that was started, with all its descendants."""
+
+    launch: Launch
+    frozen: bool
+    # `kill` has been called, which is also how an exit is cleaned up after.
+    ended: bool
+
+    @property
+    def status(self) -> int | None:
+        """The main process's exit status, negative for a signal."""
+
+    def pids(self) -> list[int]:
+        """The living tree: a job's process may leave its group, its session and its parent."""
+
+    def signal_main(self, number: int) -> None: ...
+    def signal_all(self, number: int) -> None: ...
+    def freeze(self) -> object: ...
+    def thaw(self) -> None: ...
+    def kill(self) -> None:
+        """Return once the whole tree is gone. Safe to repeat."""
+
+    def printed(self) -> str:
+        """Standard output alone."""
+
+    def log(self) -> str:
+        """Both outputs, with secrets hidden."""
+
+
+class Launcher(Protocol):
+    def start(self, launch: Launch) -> Process:
+        """A command that cannot start is a `CannotRun`."""
