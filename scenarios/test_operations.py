@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from crashsweep.provider.ledger import Failure
+from crashsweep.model.exchange import Failure
 from reference_worker.stream import Job, Stream
 from scenarios.mutants.build import ROOT, Edit, build
 

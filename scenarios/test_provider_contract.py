@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from crashsweep.config.load import load_target
-from crashsweep.provider.ledger import Failure, Ledger
+from crashsweep.model.exchange import Failure
+from crashsweep.provider.ledger import Ledger
 from crashsweep.provider.server import ProviderServer
 from reference_worker.errors import Permanent, Transient, Unknown
 from reference_worker.flows import CHARGE, NOTIFY, REFUND, SHIP

@@ -19,7 +19,8 @@ from tests.analysis.histories import JOB, history
 
 
 def write(at, shape="UPDATE jobs +job", jobs=(0,)):
-    return Operation(at, "worker 1", "worker", "postgres", shape, "", "", shape, "data", 1, jobs)
+    who = "worker 1", "worker", "postgres"
+    return Operation(at, *who, shape, "", "", shape, "data", 1, jobs, names_job=True)
 
 
 def test_a_last_write_that_comes_late_and_looks_like_the_first_is_the_jobs():

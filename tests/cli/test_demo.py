@@ -25,7 +25,7 @@ def answer(monkeypatch, *verdicts, clock="virtual"):
     def sweep_of(target, options):
         given.append(options)
         trial = TrialResult("kill", target.path.name, "default", left.pop(0), replay="replay-it")
-        return Report(clock, "local", "builtin", trials=(trial,))
+        return Report(clock, "local", "builtin", trials=(trial,)), False
 
     monkeypatch.setattr(command, "sweep_of", sweep_of)
     return given

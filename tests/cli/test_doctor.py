@@ -16,7 +16,7 @@ def doctor(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("crashsweep.hosting.docker.daemon._any_sign", lambda: False)
     monkeypatch.setattr(command, "unavailable", lambda: None)
-    monkeypatch.setattr(binaries, "find", lambda _: None)
+    monkeypatch.setattr(binaries, "find", lambda *_: None)
     monkeypatch.setattr(binaries, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PATH", str(tmp_path))
     for name in ("CRASHSWEEP_TOXIPROXY", "CRASHSWEEP_TOXIPROXY_IMAGE"):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from crashsweep.hosting.docker.daemon import Engine
 from crashsweep.hosting.docker.host import ContainerHost, Site
 from crashsweep.model.errors import NeedsRealClock, RigFailure
 from crashsweep.stores.registry import STORES
@@ -52,9 +53,9 @@ def test_a_signal_that_is_not_permitted_names_the_causes_and_is_still_owed(
 
 @root
 def test_a_container_that_may_not_be_signalled_needs_the_real_clock(lab: Lab, folder: Path) -> None:
-    site, env = Site(None, folder, None), lab.page.env("server")
+    site, env = Site(Engine(None, None), folder, None), lab.page.env("server")
     host = ContainerHost(site, "redis", "redis:8", STORES["redis"].program, env)
-    host._pid = lab.start("cat", role="server").pid
+    host.pid = lab.start("cat", role="server").pid
     lab.settle()
     try:
         host.ready()

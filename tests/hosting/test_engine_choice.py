@@ -81,8 +81,8 @@ def test_with_no_sign_of_an_engine_no_client_is_imported(engine_socket, monkeypa
     monkeypatch.delenv("DOCKER_HOST")
     monkeypatch.delenv("DOCKER_CONFIG", raising=False)
     program = (
-        "import sys; from crashsweep.rig import backend, containers;"
-        "containers.engine.DEFAULT_SOCKET = sys.argv[1]; print(backend.choose_backend('auto'),"
+        "import sys, crashsweep.stores.registry; from crashsweep.hosting import choose, docker;"
+        "docker.daemon.DEFAULT_SOCKET = sys.argv[1]; print(choose.choose_backend('auto'),"
         "{'docker', 'testcontainers', 'psycopg', 'redis', 'requests'} & sys.modules.keys())"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, engine_socket], text=True)

@@ -132,4 +132,4 @@ def test_collection_imports_neither_the_engine_nor_a_client(project):
     project.target()
     modules = modules_of(project, *PLUGIN, "--collect-only")
     assert "crashsweep.plugin.collect" in modules
-    assert not modules & {"crashsweep.engine", "crashsweep.rig", "psycopg", "redis", "docker"}
+    assert not modules & {"crashsweep.sweep", "crashsweep.lane", "psycopg", "redis", "docker"}

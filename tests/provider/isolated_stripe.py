@@ -8,8 +8,9 @@ from pathlib import Path
 
 from crashsweep.model.target import Route, Target
 from crashsweep.provider.ledger import Ledger
+from crashsweep.provider.routes import hosts_of
 from crashsweep.provider.server import ProviderServer
-from crashsweep.provider.tunnel import Authority, hosts_of
+from crashsweep.provider.tunnel import Authority
 from tests.provider.proxy import proxy
 
 JOB = """

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crashsweep.model.errors import CannotRun
+from crashsweep.model.exchange import Failure
 from crashsweep.model.target import Provider
 from crashsweep.provider import fakes
-from crashsweep.provider.ledger import Failure
 
 SOURCE = """
 import asyncio, json, threading

@@ -3,8 +3,8 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 
+from crashsweep.model.exchange import Failure
 from crashsweep.model.target import Route, Source
-from crashsweep.provider.ledger import Failure
 
 
 def charges(**settings):

@@ -3,8 +3,9 @@ from email.message import EmailMessage
 
 import pytest
 
+from crashsweep.model.exchange import Failure
 from crashsweep.model.target import Route
-from crashsweep.provider.ledger import Failure, routes_of
+from crashsweep.provider.routes import routes_of
 
 MAIL = Route("SMTP", "")
 

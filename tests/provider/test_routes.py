@@ -2,8 +2,7 @@ import pytest
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Case, Provider, Route
-from crashsweep.provider.ledger import routes_of
-from crashsweep.provider.routes import hosts_of
+from crashsweep.provider.routes import hosts_of, routes_of
 
 
 @pytest.mark.parametrize(

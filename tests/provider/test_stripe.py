@@ -1,8 +1,8 @@
 import pytest
 import stripe
 
+from crashsweep.model.exchange import Failure
 from crashsweep.model.target import Provider, Route
-from crashsweep.provider.ledger import Failure
 
 PRESET = (Provider("pay", "pay.test", "stripe"),)
 CREATE = "POST https://pay.test/v1/payment_intents"

@@ -10,7 +10,8 @@ import httpx
 import pytest
 
 from crashsweep.model.target import Route
-from crashsweep.provider.tunnel import Authority, hosts_of
+from crashsweep.provider.routes import hosts_of
+from crashsweep.provider.tunnel import Authority
 from tests.provider.proxy import proxy
 
 CONNECT = b"CONNECT pay.test:443 HTTP/1.1\r\nHost: pay.test:443\r\n\r\n"

@@ -104,14 +104,14 @@ def test_a_damaged_proxy_is_not_used_again(dial):
 
 def test_ending_a_damaged_link_whose_client_died_with_data_queued_deadlocks_nothing(network, dial):
     """Removing a toxic is what deadlocks the server here."""
-    pid, (_, *other) = network.pid, dial()
+    pid, (_, *other) = network._daemon.host.pid, dial()
     for _ in range(3):
         link, client, server = dial()
         link.split()
         clog(server)
         client.close()
         link.close()
-    assert network.pid == pid
+    assert network._daemon.host.pid == pid
     assert carries(*other)
 
 
@@ -130,7 +130,7 @@ def test_a_toxic_on_a_client_that_is_not_reading_leaves_a_working_network(dial, 
 
 def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypatch):
     link, *_ = dial()
-    frozen = network.pid
+    frozen = network._daemon.host.pid
     os.kill(frozen, signal.SIGSTOP)
     for _ in patiently("every thread of Toxiproxy to stop"):
         threads = Path(f"/proc/{frozen}").glob("task/*/status")
@@ -140,13 +140,13 @@ def test_a_call_to_a_frozen_server_ends_at_its_deadline(network, dial, monkeypat
         patch.setattr(toxiproxy, "CALL_SECONDS", 0.5)
         with pytest.raises(RigFailure, match="timed out"):
             link.cut()
-    assert network.pid != frozen
+    assert network._daemon.host.pid != frozen
     assert carries(*dial()[1:])
 
 
 def test_a_death_is_reported_once_and_no_lost_link_claims_a_fault(network, dial):
     link, *_ = dial()
-    os.kill(network.pid, signal.SIGKILL)
+    os.kill(network._daemon.host.pid, signal.SIGKILL)
     for _ in patiently("Toxiproxy to die"):
         if not network.alive():
             break

@@ -15,7 +15,7 @@ from crashsweep.clock.virtual.idle import IdleDetector
 from crashsweep.clock.virtual.shared import SharedTime
 from crashsweep.model import thresholds
 from crashsweep.model.errors import RigFailure
-from crashsweep.model.settings import ClockName
+from crashsweep.model.target import ClockName
 from crashsweep.system.loop import Loop
 
 

@@ -9,8 +9,7 @@ from typing import Literal
 from crashsweep.faults.kinds import DEFAULT_FAULTS, EVERY_FAULT, KINDS
 from crashsweep.model.durations import parse_duration
 from crashsweep.model.errors import UsageError, nearest
-from crashsweep.model.settings import BackendName, ClockName, NetworkChoice
-from crashsweep.model.target import Target
+from crashsweep.model.target import BackendName, ClockName, NetworkChoice, Target
 
 MAX_LANES = 64
 

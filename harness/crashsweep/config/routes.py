@@ -11,8 +11,7 @@ from crashsweep.config.table import TOP_VALUES, Table, show
 from crashsweep.model.target import IDEMPOTENCY_KEY, Delivery, Provider, Route, Source
 
 PRESETS = ("stripe",)
-_READS = ("GET", "HEAD", "OPTIONS")
-_METHODS = (*_READS, "POST", "PUT", "PATCH", "DELETE")
+_METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 _URL = re.compile(r"https?://([^/?]*)(.*)", re.IGNORECASE)
 _HOST = re.compile(r"(?:https?://)?([a-z0-9_-]+(?:\.[a-z0-9_-]+)*)(?::443|:80)?/?")
 _APP = re.compile(r"[\w.]+:[\w.]+")
@@ -23,7 +22,7 @@ def _bare_route(table: Table, key: str, text: str) -> Route:
     """The route that `text` names, with its method's defaults."""
     words = text.split()
     if len(words) == 1 and words[0].lower() in ("smtp", "mail"):
-        return Route("SMTP", "", idempotency="none")
+        return Route.assumed("SMTP", "")
     if len(words) != 2:
         raise table.error(key, f"{show(text)} is not a route; write one like {EXAMPLE}")
     method = table.choose(key, words[0], [each.lower() for each in _METHODS], "method").upper()
@@ -32,8 +31,7 @@ def _bare_route(table: Table, key: str, text: str) -> Route:
         host, path = _host(table, key, url[1]), url[2] or "/"
     if not path.startswith("/"):
         raise table.error(key, f"a path starts with /; write a route like {EXAMPLE}")
-    route = Route(method, path, host, effect=method not in _READS)
-    return replace(route, idempotency="natural") if method in ("PUT", "DELETE") else route
+    return Route.assumed(method, path, host)
 
 
 def _host(table: Table, key: str, text: str) -> str:

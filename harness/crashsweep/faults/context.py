@@ -1,25 +1,16 @@
 """All that a fault's script can see and do. A lane provides it."""
 
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+from crashsweep.model.exchange import Failure
 from crashsweep.model.history import ActionKind, JobStatus
 from crashsweep.model.plan import Fault
+from crashsweep.workers.launcher import Process
 
 Condition = Callable[[], object]
 Steps = Coroutine[Any, Any, None]
-
-
-class Victim(Protocol):
-    """The process whose operation is held."""
-
-    frozen: bool
-    ended: bool
-
-    def signal_main(self, number: int) -> None: ...
-    def signal_all(self, number: int) -> None: ...
-    def freeze(self) -> object: ...
-    def thaw(self) -> None: ...
 
 
 class HeldConnection(Protocol):
@@ -34,66 +25,59 @@ class HeldConnection(Protocol):
     def demote(self) -> None: ...
 
 
-class FaultContext(Protocol):
-    """What it does to a service, it does to the one that the held operation was for."""
-
+@dataclass(frozen=True)
+class FaultContext:
     fault: Fault
-    # The target's or the trial's, or else the default in `KINDS`.
+    # Those of the operation that is held, and whether it is a transaction's commit.
+    process: Process
+    connection: HeldConnection
+    commits: bool
+    # In seconds. `fit` shortens a time on the real clock, so that recovery fits the horizon.
     duration: float
     grace: float
     horizon: float
-    # The held operation is a transaction's commit.
-    commits: bool
+    fit: Callable[[float], float]
 
-    @property
-    def process(self) -> Victim: ...
-    @property
-    def connection(self) -> HeldConnection: ...
-    @property
-    def now(self) -> float: ...
-    @property
-    def quiet(self) -> float:
-        """Seconds since anything but idle traffic happened."""
+    now: Callable[[], float]
+    # Since anything but idle traffic happened.
+    quiet: Callable[[], float]
+    job_status: Callable[[], JobStatus | None]
+    # The requests that the provider has had, and the errors that this service has given.
+    calls: Callable[[], int]
+    errors: Callable[[], int]
 
-    @property
-    def calls(self) -> int:
-        """How many requests the provider has had."""
+    # True once the condition holds, or False after so many seconds.
+    until: Callable[[Condition, float], Awaitable[bool]]
+    later: Callable[[float, Callable[[], None]], None]
+    # Lets everything run until it sleeps.
+    settle: Callable[[], None]
+    # Starts another script now. The result awaits its end.
+    alongside: Callable[[Steps], Awaitable[bool]]
+    # Starts a second process of this role, and waits until it is idle and the condition holds.
+    run_peer: Callable[[Condition, float], Steps]
 
-    @property
-    def errors(self) -> int:
-        """How many errors the service has answered with."""
+    kill: Callable[[], None]
+    # Delays the process's replies, until the result is called.
+    slow_down: Callable[[float], Callable[[], None]]
+    # These act on the service of the held operation. `crash_store` is told whether to keep data.
+    refuse_connections: Callable[[bool], None]
+    refuse_writes: Callable[[bool], None]
+    crash_store: Callable[[bool], None]
+    recover_store: Callable[[], None]
+    fail_next: Callable[[Failure], None]
+    fail_always: Callable[[Failure], None]
 
-    def job_status(self) -> JobStatus | None: ...
-    def fit(self, seconds: float) -> float:
-        """Shortened on the real clock, so that recovery fits the horizon."""
+    mark: Callable[[str, ActionKind], None]
+    # The fault may have done nothing, so the trial cannot pass.
+    doubt: Callable[[str], None]
 
-    def say(self, text: str, kind: ActionKind = "") -> None:
-        """Add a step to the trial's story."""
+    def say(self, text: str) -> None:
+        """Add a step to the trial's story. `mark` adds one that a check looks for."""
+        self.mark(text, "")
 
-    def doubt(self, why: str) -> None:
-        """The fault may have done nothing, so the trial cannot pass."""
+    def sleep(self, seconds: float) -> Awaitable[bool]:
+        return self.until(never, seconds)
 
-    def settle(self) -> None:
-        """Let everything run until it sleeps."""
 
-    def sleep(self, seconds: float) -> Awaitable[bool]: ...
-    def until(self, condition: Condition, limit: float) -> Awaitable[bool]: ...
-    def later(self, seconds: float, action: Callable[[], None]) -> None: ...
-    def alongside(self, steps: Steps) -> Awaitable[bool]:
-        """Start another script now. The result awaits its end."""
-
-    def run_peer(self, limit: float, enough: Condition) -> Steps:
-        """Start a second process of the same role, and wait until it is idle and it is `enough`."""
-
-    def kill(self) -> None: ...
-    def refuse_connections(self, refuse: bool) -> None: ...
-    def refuse_writes(self, refuse: bool) -> None: ...
-    def crash_store(self, *, keep_data: bool) -> None: ...
-    def recover_store(self) -> None: ...
-    def slow_down(self, delay: float) -> Callable[[], None]:
-        """Delay the process's replies, until the result is called."""
-
-    def fail_next(self, status: int, *, acts: bool = False, retry_after: int | None = None) -> None:
-        """With `acts`, the provider does what it was asked before it fails."""
-
-    def fail_always(self, status: int) -> None: ...
+def never() -> bool:
+    return False

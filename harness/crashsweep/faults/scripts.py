@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from crashsweep.faults.context import FaultContext, Steps
 from crashsweep.model.durations import spell
+from crashsweep.model.exchange import Failure
 from crashsweep.model.plan import DATA_LOST, HELD
 from crashsweep.model.thresholds import FINE, PEER_PATIENCE
 
@@ -18,18 +19,18 @@ async def kill(at: FaultContext) -> None:
 
 
 async def sigterm(at: FaultContext, *, group: bool = False, releasing: bool = True) -> None:
-    process, deadline = at.process, at.now + at.grace
-    at.say("SIGTERM", "sigterm")
+    process, deadline = at.process, at.now() + at.grace
+    at.mark("SIGTERM", "sigterm")
     (process.signal_all if group else process.signal_main)(signal.SIGTERM)
     at.settle()
     await at.until(lambda: process.ended, at.fit(at.grace / 3) if at.fault.variant == HELD else 0)
     if releasing:
         at.connection.release()
-    await at.until(lambda: process.ended or process.frozen, deadline - at.now)
+    await at.until(lambda: process.ended or process.frozen, deadline - at.now())
     # One that a later fault has stopped cannot exit, and is killed without blame.
     blamed = not process.frozen
-    if not await at.until(lambda: process.ended, deadline - at.now):
-        at.say(f"still alive {spell(at.grace)} after SIGTERM", "overdue" if blamed else "")
+    if not await at.until(lambda: process.ended, deadline - at.now()):
+        at.mark(f"still alive {spell(at.grace)} after SIGTERM", "overdue" if blamed else "")
         at.kill()
 
 
@@ -67,13 +68,13 @@ async def disconnect(at: FaultContext) -> None:
 async def freeze(at: FaultContext) -> None:
     at.process.freeze()
     at.say("SIGSTOP")
-    calls = at.calls
+    calls = at.calls()
 
     def job_is_done() -> bool:
-        acted = at.calls > calls and at.quiet > PEER_PATIENCE
+        acted = at.calls() > calls and at.quiet() > PEER_PATIENCE
         return at.job_status() in ("done", "resting") or acted
 
-    await at.run_peer(min(at.duration, at.horizon), job_is_done)
+    await at.run_peer(job_is_done, min(at.duration, at.horizon))
     at.connection.release()
     at.settle()
     at.process.thaw()
@@ -82,7 +83,7 @@ async def freeze(at: FaultContext) -> None:
 
 async def race(at: FaultContext) -> None:
     at.say("the operation is held while a second worker runs")
-    await at.run_peer(at.horizon, lambda: True)
+    await at.run_peer(lambda: True, at.horizon)
     at.connection.release()
     at.say("the operation goes on")
 
@@ -97,7 +98,7 @@ async def outage(at: FaultContext) -> None:
 
 async def restart(at: FaultContext) -> None:
     lost = at.fault.variant == DATA_LOST
-    at.crash_store(keep_data=not lost)
+    at.crash_store(not lost)
     at.refuse_connections(True)
     at.say(f"{at.connection.service} is killed")
     await at.sleep(min(at.duration, at.horizon))
@@ -111,7 +112,7 @@ async def read_only(at: FaultContext) -> None:
     at.refuse_writes(True)
     at.say(f"{service} refuses writes")
     at.settle()
-    errors = at.errors
+    errors = at.errors()
     # No server turns read-only under a transaction that has written. It would lose it.
     if lost := at.commits and connection.in_transaction:
         await disconnect(at)
@@ -120,7 +121,7 @@ async def read_only(at: FaultContext) -> None:
             connection.demote()
         connection.release()
     await at.sleep(min(at.duration, at.horizon))
-    if not lost and at.errors == errors:
+    if not lost and at.errors() == errors:
         at.doubt(f"{service} was read-only, but was sent nothing that it refused")
     at.refuse_writes(False)
     at.say(f"{service} takes writes again")
@@ -130,20 +131,20 @@ async def latency(at: FaultContext) -> None:
     heal = at.slow_down(at.duration)
     at.say(f"replies come {spell(at.duration)} late, in pieces")
     at.connection.release()
-    await at.until(lambda: at.quiet > 10 * at.duration + 2, at.horizon)
+    await at.until(lambda: at.quiet() > 10 * at.duration + 2, at.horizon)
     heal()
 
 
 async def http_429(at: FaultContext) -> None:
-    at.fail_next(429, retry_after=math.ceil(at.duration))
+    at.fail_next(Failure(429, retry_after=math.ceil(at.duration)))
     at.connection.release()
 
 
 async def http_500(at: FaultContext) -> None:
-    at.fail_next(500, acts=at.fault.when == "after")
+    at.fail_next(Failure(500, acts=at.fault.when == "after"))
     at.connection.release()
 
 
 async def always(status: int, at: FaultContext) -> None:
-    at.fail_always(status)
+    at.fail_always(Failure(status))
     at.connection.release()

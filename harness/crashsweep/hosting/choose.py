@@ -11,8 +11,7 @@ from crashsweep.hosting.docker.daemon import find_engine
 from crashsweep.hosting.local import LocalBackend
 from crashsweep.hosting.program import Program
 from crashsweep.model.errors import CannotRun, RigFailure
-from crashsweep.model.settings import BackendName, NetworkChoice
-from crashsweep.model.target import Service
+from crashsweep.model.target import BackendName, NetworkChoice, Service
 
 Backend = LocalBackend
 

@@ -20,7 +20,7 @@ from crashsweep.hosting.program import Program
 from crashsweep.model.errors import RigFailure
 from crashsweep.model.target import Service
 from crashsweep.system import processes
-from crashsweep.system.sockets import LOOPBACK, Port
+from crashsweep.system.sockets import Port
 
 # The rest of the caller's environment stays out: a port named there would move the server.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LOCALE_ARCHIVE")
@@ -33,7 +33,7 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
     return {**inherited, "LC_ALL": "C", "TZ": "UTC", **extra}
 
 
-class LocalHost:
+class LocalHost(Host):
     def __init__(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], user: str | None = None
     ) -> None:
@@ -41,25 +41,8 @@ class LocalHost:
         self._home = Path(tempfile.mkdtemp(prefix=f"{Path(command[0]).name}-", dir=folder))
         self._home.chmod(0o755)
         self._data = self._home / "data"
-        self._log = self._home / "server.log"
-        self._port = Port()
+        self.data, self._log, self._port = str(self._data), self._home / "server.log", Port()
         self._process: subprocess.Popen[bytes] | None = None
-
-    @property
-    def address(self) -> tuple[str, int]:
-        return LOOPBACK, self._port.number
-
-    @property
-    def listen(self) -> tuple[str, int]:
-        return self.address
-
-    @property
-    def data(self) -> str:
-        return str(self._data)
-
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
 
     def fill(self, seed: Path | None) -> None:
         if seed:
@@ -72,13 +55,7 @@ class LocalHost:
 
     def launch(self, arguments: Sequence[str]) -> None:
         self._process = self._spawn([*self._command, *arguments], self._env)
-
-    def ready(self) -> None:
-        pass
-
-    def move(self) -> None:
-        taken, self._port = self._port, Port()
-        taken.release()
+        self.pid = self._process.pid
 
     def alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
@@ -91,7 +68,7 @@ class LocalHost:
     def kill(self) -> None:
         if process := self._process:
             _kill_family(process)
-            self._process = None
+            self._process = self.pid = None
 
     def remove(self) -> None:
         self.kill()

@@ -5,12 +5,13 @@ from itertools import pairwise
 
 from crashsweep.analysis.baseline.points import claim_of, job_operations
 from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.faults.context import never
 from crashsweep.lane import observe
 from crashsweep.lane.changes import Changes
 from crashsweep.lane.messages import FineSteps
 from crashsweep.lane.recording import RecordingScript
 from crashsweep.lane.run import Run
-from crashsweep.lane.scheduler import Wait, never
+from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.watch import Minutes
 from crashsweep.model.baseline import Recording, Trace

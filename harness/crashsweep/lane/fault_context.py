@@ -1,109 +1,62 @@
 """The `FaultContext` of a real run."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 
-from crashsweep.faults.context import Condition, Steps
+from crashsweep.faults.context import Condition, FaultContext
 from crashsweep.faults.kinds import DURATIONS, KINDS
 from crashsweep.lane.peer import Peer
 from crashsweep.lane.run import Run
-from crashsweep.lane.scheduler import never
+from crashsweep.lane.status import StatusReader
 from crashsweep.lane.trigger import HeldOperation
-from crashsweep.model.baseline import Baseline
-from crashsweep.model.history import ActionKind, JobStatus
-from crashsweep.provider.ledger import Failure
-from crashsweep.relay.relay import SlowLink
 
 
-class LiveFault:
-    def __init__(
-        self,
-        run: Run,
-        baseline: Baseline,
-        held: HeldOperation,
-        job_status: Callable[[], JobStatus | None],
-        doubt: Callable[[str], None],
-    ) -> None:
-        self._run, self._baseline, self._job_status, self._doubt = run, baseline, job_status, doubt
-        self.fault, self.connection = held.injection.fault, held.connection
-        self.process = run.supervisor.processes[held.connection.process]
-        self.grace, self.horizon = run.rig.target.grace, run.horizon
-        self.commits = held.sent.message.closes == "COMMIT"
-        self._service, name = held.connection.service, self.fault.name
-        usual = {**DURATIONS, **run.rig.target.durations}.get(KINDS[name].lasts_as or name, 0)
-        self.duration = self.fit(usual if self.fault.duration is None else self.fault.duration)
+def context_of(
+    run: Run, held: HeldOperation, status: StatusReader, doubt: Callable[[str], None]
+) -> FaultContext:
+    rig, fault, service = run.rig, held.injection.fault, held.connection.service
+    process = run.supervisor.processes[held.connection.process]
+    usual = {**DURATIONS, **rig.target.durations}.get(KINDS[fault.name].lasts_as or fault.name, 0)
 
-    @property
-    def now(self) -> float:
-        return self._run.now
+    def fit(seconds: float) -> float:
+        return min(seconds, run.horizon / 2) if rig.real and seconds < math.inf else seconds
 
-    @property
-    def quiet(self) -> float:
-        return self._run.quiet
+    async def run_peer(enough: Condition, limit: float) -> None:
+        if why := await Peer(run, status.baseline, process).compete(enough, limit):
+            doubt(why)
 
-    @property
-    def calls(self) -> int:
-        return len(self._run.rig.ledger.calls)
+    def refuse_writes(refuse: bool) -> None:
+        run.relay.standby(service, refuse)
+        rig.refuse_writes(service, refuse)
 
-    @property
-    def errors(self) -> int:
-        return self._run.traffic.errors[self._service]
-
-    def job_status(self) -> JobStatus | None:
-        return self._job_status()
-
-    def fit(self, seconds: float) -> float:
-        short = self._run.rig.real and seconds < math.inf
-        return min(seconds, self.horizon / 2) if short else seconds
-
-    def say(self, text: str, kind: ActionKind = "") -> None:
-        self._run.act(self.connection.process, text, kind)
-
-    def doubt(self, why: str) -> None:
-        self._doubt(why)
-
-    def settle(self) -> None:
-        self._run.scheduler.settle()
-
-    def sleep(self, seconds: float) -> Awaitable[bool]:
-        return self.until(never, seconds)
-
-    def until(self, condition: Condition, limit: float) -> Awaitable[bool]:
-        return self._run.scheduler.until(condition, limit)
-
-    def later(self, seconds: float, action: Callable[[], None]) -> None:
-        self._run.rig.clock.later(seconds, action)
-
-    def alongside(self, steps: Steps) -> Awaitable[bool]:
-        return self._run.scheduler.start(steps)
-
-    async def run_peer(self, limit: float, enough: Condition) -> None:
-        if why := await Peer(self._run, self._baseline, self.process).compete(limit, enough):
-            self.doubt(why)
-
-    def kill(self) -> None:
-        self._run.supervisor.kill(self.process)
-
-    def refuse_connections(self, refuse: bool) -> None:
-        (self._run.relay.take_down if refuse else self._run.relay.bring_up)(self._service)
-
-    def refuse_writes(self, refuse: bool) -> None:
-        self._run.relay.standby(self._service, refuse)
-        self._run.rig.refuse_writes(self._service, refuse)
-
-    def crash_store(self, *, keep_data: bool) -> None:
-        self._run.rig.crash(self._service, keep_data=keep_data)
-
-    def recover_store(self) -> None:
-        self._run.rig.recover(self._service)
-
-    def slow_down(self, delay: float) -> Callable[[], None]:
-        link = SlowLink(delay, self._run.rig.clock)
-        self._run.relay.slow_down(self.connection.process, link)
-        return link.heal
-
-    def fail_next(self, status: int, *, acts: bool = False, retry_after: int | None = None) -> None:
-        self._run.rig.ledger.fail_next(Failure(status, acts, retry_after))
-
-    def fail_always(self, status: int) -> None:
-        self._run.rig.ledger.fail_always(Failure(status))
+    return FaultContext(
+        fault=fault,
+        process=process,
+        connection=held.connection,
+        commits=held.sent.message.closes == "COMMIT",
+        duration=fit(usual if fault.duration is None else fault.duration),
+        grace=rig.target.grace,
+        horizon=run.horizon,
+        fit=fit,
+        now=rig.elapsed,
+        quiet=lambda: run.quiet,
+        job_status=status.if_paused,
+        calls=lambda: len(rig.ledger.calls),
+        errors=lambda: run.traffic.errors[service],
+        until=run.scheduler.until,
+        later=rig.clock.later,
+        settle=run.scheduler.settle,
+        alongside=run.scheduler.start,
+        run_peer=run_peer,
+        kill=partial(run.supervisor.kill, process),
+        slow_down=partial(run.relay.slow_down, process.launch.name, rig.clock),
+        refuse_connections=partial(run.relay.refuse, service),
+        refuse_writes=refuse_writes,
+        crash_store=partial(rig.crash, service),
+        recover_store=partial(rig.recover, service),
+        fail_next=rig.ledger.fail_next,
+        fail_always=rig.ledger.fail_always,
+        mark=partial(run.act, process.launch.name),
+        doubt=doubt,
+    )

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from crashsweep.analysis.baseline.jobs import call_shape
 from crashsweep.analysis.baseline.traffic import Habit, Sent
+from crashsweep.faults.context import never
 from crashsweep.lane import observe
 from crashsweep.lane.messages import FineSteps
 from crashsweep.lane.recording import RecordingScript
 from crashsweep.lane.run import Run
-from crashsweep.lane.scheduler import Wait, never
-from crashsweep.lane.script import Script
+from crashsweep.lane.scheduler import Director, Wait
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.watch import Minutes
 from crashsweep.model.baseline import IdleProfile
@@ -24,9 +24,9 @@ LONGEST_SETUP = 3600.0
 LONGEST_START = 60.0
 
 
-class SetupRun(Script):
+class SetupRun(Director):
     def __init__(self, run: Run) -> None:
-        super().__init__(run, StepPolicy())
+        self._run = run
 
     def perform(self, command: Sequence[str]) -> None:
         self._run.play(self, self._play(command))

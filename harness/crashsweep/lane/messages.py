@@ -9,8 +9,7 @@ from typing import Generic, TypeVar
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording
 from crashsweep.model.history import History
 from crashsweep.model.plan import Plan
-from crashsweep.model.settings import BackendName, ClockName, NetworkChoice
-from crashsweep.model.target import Case, Target
+from crashsweep.model.target import BackendName, Case, ClockName, NetworkChoice, Target
 from crashsweep.stores.base import Store
 
 T = TypeVar("T")

@@ -20,7 +20,7 @@ class Peer:
         self._before = self._requests()
         self._started = run.supervisor.start(self._role)
 
-    async def compete(self, limit: float, enough: Condition) -> str | None:
+    async def compete(self, enough: Condition, limit: float) -> str | None:
         """Until it has asked for a job, or has had its time to, and is idle. Gives any doubt."""
         run, baseline, end = self._run, self._baseline, self._run.now + limit
         ready = run.now + baseline.latency + PEER_IDLE

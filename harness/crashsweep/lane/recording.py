@@ -2,6 +2,7 @@
 
 import math
 
+from crashsweep.lane.environment import variable
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.script import Script
@@ -13,7 +14,6 @@ from crashsweep.model.history import JobStatus, Lifecycle
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.relay.connection import Connection
 from crashsweep.system import sockets
-from crashsweep.workers.environment import variable
 from crashsweep.workers.launcher import Process
 from crashsweep.workers.supervisor import ended_badly
 

@@ -11,12 +11,14 @@ from crashsweep.clock.clock import Clock, RealClock, VirtualClock
 from crashsweep.clock.virtual.idle import IdleDetector, unavailable
 from crashsweep.hosting.choose import open_backend
 from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
+from crashsweep.lane.environment import addresses, base_environment
 from crashsweep.lane.messages import RigConfig, SetupSnapshot
 from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure
 from crashsweep.model.target import Target, fill
-from crashsweep.provider.ledger import Ledger, routes_of
+from crashsweep.provider.ledger import Ledger
+from crashsweep.provider.routes import hosts_of, routes_of
 from crashsweep.provider.server import ProviderServer
-from crashsweep.provider.tunnel import Authority, hosts_of
+from crashsweep.provider.tunnel import Authority
 from crashsweep.relay.connection import Watcher
 from crashsweep.relay.relay import Relay
 from crashsweep.relay.toxiproxy import open_network
@@ -26,7 +28,6 @@ from crashsweep.system import processes
 from crashsweep.system.loop import Loop
 from crashsweep.wire.http import HTTP
 from crashsweep.wire.smtp import SMTP
-from crashsweep.workers.environment import addresses, base_environment
 from crashsweep.workers.launcher import Launcher
 from crashsweep.workers.local import LocalLauncher
 
@@ -111,7 +112,7 @@ class Rig:
         """What `setup` has stored must lie in every run's past."""
         self.epoch = math.ceil(self.clock.wall() / 10) * 10 + 7
 
-    def crash(self, store: str, *, keep_data: bool) -> None:
+    def crash(self, store: str, keep_data: bool) -> None:
         self.stores_down += 1
         with self.clock.flowing():
             self.servers[store].crash(keep_data=keep_data)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Protocol
 
 from crashsweep.clock.clock import Activity, Clock
 from crashsweep.faults.context import Condition, Steps
@@ -24,20 +23,16 @@ class Wait:
         return (yield self)
 
 
-def never() -> bool:
-    return False
-
-
-class Director(Listener, Protocol):
-    """The script of a run, as the loop tells it and asks it."""
+class Director(Listener):
+    """A run's script, as the loop tells it and asks it."""
 
     def fire(self, held: HeldOperation) -> None: ...
-
     def resting(self) -> None:
         """Nothing is left to do before time passes."""
 
     def next_step(self) -> float:
         """The longest that the virtual clock may take."""
+        raise NotImplementedError
 
 
 class Scheduler:

@@ -2,35 +2,18 @@
 
 import math
 
-from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.lane.run import Run
+from crashsweep.lane.scheduler import Director
 from crashsweep.lane.steps import StepInputs, StepPolicy, on_time
-from crashsweep.lane.trigger import HeldOperation
 from crashsweep.model.exchange import CALLS
 from crashsweep.model.history import JobStatus
-from crashsweep.relay.connection import Connection
 
 
-class Script:
+class Script(Director):
     def __init__(self, run: Run, policy: StepPolicy) -> None:
         self._run, self._policy = run, policy
         # The deadline of each wait of a worker, and when it began.
         self._waits: dict[float, float] = {}
-
-    def opened(self, connection: Connection) -> None:
-        pass
-
-    def sent(self, connection: Connection, sent: Sent) -> None:
-        pass
-
-    def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
-        pass
-
-    def fire(self, held: HeldOperation) -> None:
-        raise AssertionError("only a trial arms the trigger")
-
-    def resting(self) -> None:
-        pass
 
     def next_step(self) -> float:
         run, clock = self._run, self._run.rig.clock

@@ -17,7 +17,7 @@ PAUSED = 1.0
 
 class StatusReader:
     def __init__(self, run: Run, baseline: Baseline) -> None:
-        self._run, self._baseline = run, baseline
+        self._run, self.baseline = run, baseline
         # By the time of the last news: the stores are asked once for each pause.
         self._status_at = lru_cache(1)(lambda news: self.now())
         self._as_clean_at = lru_cache(1)(lambda news: self.look(set(), ()).as_clean)
@@ -26,7 +26,7 @@ class StatusReader:
         run, jobs = self._run, self._run.jobs.all
         escalated = all(observe.escalated(run.rig, job) for job in jobs)
         traces = observe.traces(run.rig, [job for job in jobs if not job.probe])
-        return job_status(run.writer.so_far(), traces, self._baseline, escalated=escalated)
+        return job_status(run.writer.so_far(), traces, self.baseline, escalated=escalated)
 
     def if_paused(self) -> JobStatus | None:
         """None while the job is moving, or there is no way to tell."""
@@ -40,7 +40,7 @@ class StatusReader:
 
     def look(self, hit: set[str], faults: Sequence[str]) -> Look:
         """`hit` is the processes that a fault has hit, and `faults` those not yet over."""
-        run, baseline, status = self._run, self._baseline, self.now()
+        run, baseline, status = self._run, self.baseline, self.now()
         history, contents = run.history("look").before_probe(), observe.contents(run.rig)
         digest = digests.exact(history, contents, baseline, run.rig.clock.wall())
         # No look shows what an open transaction holds. Only what its process has done can say.

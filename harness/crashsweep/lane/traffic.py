@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from crashsweep.analysis.baseline.traffic import Answered, Classifier, Sent
 from crashsweep.lane.history_writer import HistoryWriter
@@ -19,7 +18,9 @@ from crashsweep.relay.connection import Connection
 from crashsweep.wire.framer import WireError
 
 
-class Listener(Protocol):
+class Listener:
+    """A run's script, as the traffic tells it."""
+
     def opened(self, connection: Connection) -> None: ...
     def sent(self, connection: Connection, sent: Sent) -> None: ...
     def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None: ...
@@ -52,8 +53,6 @@ class Repeats:
 
 
 class Traffic:
-    _listener: Listener
-
     def __init__(
         self,
         rig: Rig,
@@ -65,6 +64,7 @@ class Traffic:
     ) -> None:
         self._rig, self._classifier, self._repeats = rig, classifier, repeats
         self._jobs, self._writer, self._trigger = jobs, writer, trigger
+        self._listener = Listener()
         self.services: set[str] = set()
         self.connected: set[str] = set()
         # An operation that an idle worker does not have was only counted.

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from crashsweep.analysis.baseline.traffic import Sent
 from crashsweep.analysis.checks.liveness import probe_limit, probe_ran, wants_probe
-from crashsweep.faults.context import Condition
+from crashsweep.faults.context import Condition, FaultContext
 from crashsweep.faults.kinds import KINDS
 from crashsweep.lane import observe
-from crashsweep.lane.fault_context import LiveFault
+from crashsweep.lane.fault_context import context_of
 from crashsweep.lane.messages import FineSteps, SeenStates
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
@@ -36,8 +36,8 @@ class TrialScript(Script):
         self._pending = deque(i for i in plan.injections if i.point)
         self._hopeless = [h for i in plan.injections if (h := KINDS[i.fault.name].hopeless)]
         # The faults that have fired, and those of them that are not yet over.
-        self._fired: list[LiveFault] = []
-        self._active: list[LiveFault] = []
+        self._fired: list[FaultContext] = []
+        self._active: list[FaultContext] = []
         # How often a fault that hits every attempt has fired.
         self._again = 0
         self._ended_at, self._polls = 0.0, 0
@@ -125,18 +125,18 @@ class TrialScript(Script):
         again = bool((hopeless := KINDS[fault.name].hopeless) and hopeless.again)
         self._again += again
         run.trigger.arm(held.injection if again else next(iter(self._pending), None))
-        live = LiveFault(run, self._baseline, held, self._status.if_paused, self._doubts.append)
-        self._fired.append(live)
-        self._active.append(live)
-        run.scheduler.start(self._play_fault(live))
+        context = context_of(run, held, self._status, self._doubts.append)
+        self._fired.append(context)
+        self._active.append(context)
+        run.scheduler.start(self._play_fault(context))
 
-    async def _play_fault(self, live: LiveFault) -> None:
-        kind = KINDS[live.fault.name]
+    async def _play_fault(self, context: FaultContext) -> None:
+        kind = KINDS[context.fault.name]
         assert kind.script
-        await kind.script(live)
-        self._active.remove(live)
+        await kind.script(context)
+        self._active.remove(context)
         if not kind.lingers:
-            live.say(f"{live.fault.name} is over", "ended")
+            context.mark(f"{context.fault.name} is over", "ended")
         if self._again <= 1:
             self._ended_at = self._run.now
 
@@ -161,8 +161,8 @@ class TrialScript(Script):
         return status, self.watch.next_step(run.now, clock.wall(), deadline, looping=looping)
 
     def _look(self) -> Look:
-        hit = {live.connection.process for live in self._fired}
-        return self._status.look(hit, [live.fault.name for live in self._active])
+        hit = {context.process.launch.name for context in self._fired}
+        return self._status.look(hit, [context.fault.name for context in self._active])
 
     def _deadline(self) -> float:
         if self._active:
@@ -195,7 +195,7 @@ class TrialScript(Script):
             return False
         if any(i.point and i.point.idle for i in self._pending):
             return False
-        if not all(live.process.ended for live in self._fired):
+        if not all(context.process.ended for context in self._fired):
             return False
         status = self._status.if_paused()
         return (

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 CALLS = ("provider", "mail")
 # A call has a reply. A send has none, such as a broker's ack. A push is the server's, unasked.
 MessageKind = Literal["call", "send", "push"]
+CallOutcome = Literal["effect", "replayed", "read", "refused", "failed", "rejected"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,15 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """An error status that the provider is to answer with. With `acts`, it acts all the same."""
+
+    status: int
+    acts: bool = False
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
 class Call:
     """One request as the provider's ledger saw it."""
 
@@ -72,7 +82,7 @@ class Call:
     route: str
     path: str
     status: int
-    outcome: Literal["effect", "replayed", "read", "refused", "failed", "rejected"]
+    outcome: CallOutcome
     # Path parameters, query and body, flattened to dotted names.
     fields: dict[str, str] = field(default_factory=dict)
     key: str | None = None

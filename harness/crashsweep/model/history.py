@@ -6,8 +6,7 @@ from typing import Literal, TypedDict, TypeVar
 
 from crashsweep.model.exchange import Call, MessageKind
 from crashsweep.model.result import When
-from crashsweep.model.settings import ClockName
-from crashsweep.model.target import Rows
+from crashsweep.model.target import ClockName, Rows
 
 ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"]
 Moment = Literal["empty", "enqueued", "final"]

@@ -9,6 +9,9 @@ from typing import Any, Literal
 
 from crashsweep.model import thresholds
 
+ClockName = Literal["virtual", "real"]
+BackendName = Literal["docker", "local"]
+NetworkChoice = Literal["auto", "toxiproxy", "builtin"]
 Ability = Literal["crash", "lose data", "refuse writes"]
 Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
 Rows = list[list[Any]]
@@ -49,6 +52,15 @@ class Route:
     varies: tuple[str, ...] = ()
     # The route whose effects this one's count with.
     same_as: str | None = None
+
+    @classmethod
+    def assumed(cls, method: str, path: str, host: str | None = None) -> "Route":
+        """With the behaviour that goes with its method."""
+        if method == "SMTP":
+            return cls(method, "", idempotency="none")
+        if method in ("PUT", "DELETE"):
+            return cls(method, path, host, idempotency="natural")
+        return cls(method, path, host, effect=method in ("POST", "PATCH"))
 
     def may_vary(self, field: str) -> bool:
         """A name covers the fields below it too."""

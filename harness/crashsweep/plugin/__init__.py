@@ -74,14 +74,14 @@ def setting(config: pytest.Config, name: str) -> Any:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not _is_target(file_path):
+    if not is_target(file_path):
         return None
     from crashsweep.plugin.collect import TargetFile
 
     return TargetFile.from_parent(parent, path=file_path)
 
 
-def _is_target(path: Path) -> bool:
+def is_target(path: Path) -> bool:
     return f".{path.name}".endswith(".crashsweep.toml")
 
 
@@ -105,7 +105,7 @@ def pytest_report_teststatus(
     report: pytest.CollectReport | pytest.TestReport, config: pytest.Config
 ) -> tuple[str, str, str] | None:
     """Points are counted, and listed under -v. Their item tells the failure, once, as a window."""
-    if not isinstance(report, pytest.SubtestReport) or not _is_target(Path(report.fspath)):
+    if not isinstance(report, pytest.SubtestReport) or not is_target(Path(report.fspath)):
         return None
     outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
     if config.get_verbosity(pytest.Config.VERBOSITY_SUBTESTS) <= 0:

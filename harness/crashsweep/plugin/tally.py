@@ -1,10 +1,11 @@
 """How pytest counts trials, which are subtests, towards --maxfail and in JUnit."""
 
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from crashsweep.model.target import is_target_file
+from crashsweep.plugin import is_target
 
 _NAME = "crashsweep-tally"
 
@@ -54,6 +55,4 @@ def _give_each_trial_a_case(junit: Any) -> None:
 
 
 def _is_trial(report: object) -> bool:
-    return isinstance(report, pytest.SubtestReport) and is_target_file(
-        report.fspath.rpartition("/")[2]
-    )
+    return isinstance(report, pytest.SubtestReport) and is_target(Path(report.fspath))

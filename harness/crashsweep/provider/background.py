@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class IdleProfile:
+class LoopThread:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self.loop.run_forever, name="provider", daemon=True)
-        self._thread.start()
+        self._runner = threading.Thread(target=self.loop.run_forever, name="provider", daemon=True)
+        self._runner.start()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
@@ -21,7 +21,7 @@ class IdleProfile:
     def stop(self) -> None:
         self.submit(_cancel_the_rest()).result()
         self.loop.call_soon_threadsafe(self.loop.stop)
-        self._thread.join()
+        self._runner.join()
         self.loop.close()
 
 

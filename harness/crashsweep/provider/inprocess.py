@@ -15,14 +15,14 @@ from crashsweep.config.load import load_target
 from crashsweep.config.routes import read_providers, read_routes
 from crashsweep.config.table import Table
 from crashsweep.model.errors import CannotRun, UsageError
-from crashsweep.model.exchange import Call
+from crashsweep.model.exchange import Call, Failure
 from crashsweep.model.target import Target
 from crashsweep.model.thresholds import CONTROLS
-from crashsweep.provider.background import IdleProfile
+from crashsweep.provider.background import LoopThread
 from crashsweep.provider.fakes import Fakes
-from crashsweep.provider.ledger import Attempt, Failure, Ledger, routes_of
+from crashsweep.provider.ledger import Attempt, Ledger
 from crashsweep.provider.message import Request
-from crashsweep.provider.routes import hosts_of, resolve
+from crashsweep.provider.routes import hosts_of, resolve, routes_of
 from crashsweep.provider.verdicts import (
     FunctionSweep,
     FunctionTrial,
@@ -75,7 +75,7 @@ class InProcessProvider:
 
     def __init__(self, target: str | os.PathLike[str] | None = None) -> None:
         self._target = Target(Path.cwd() / "crashsweep.toml", (), (), ())
-        self._background: IdleProfile | None = None
+        self._thread: LoopThread | None = None
         self._fakes: Fakes | None = None
         self._armed: tuple[int, _Fault] | None = None
         self._mounted = False
@@ -220,15 +220,15 @@ class InProcessProvider:
         self._armed, self._requests = None, 0
         if any(provider.app for provider in target.providers):
             # A fake needs a loop, and a sync client that waits for it may be inside the test's.
-            self._fakes, self._background = Fakes(target), IdleProfile()
-            self._background.submit(self._fakes.start()).result()
+            self._fakes, self._thread = Fakes(target), LoopThread()
+            self._thread.submit(self._fakes.start()).result()
         return self
 
     def _stop_fakes(self) -> None:
-        if self._fakes and self._background:
-            self._background.submit(self._fakes.stop()).result()
-            self._background.stop()
-        self._fakes = self._background = None
+        if self._fakes and self._thread:
+            self._thread.submit(self._fakes.stop()).result()
+            self._thread.stop()
+        self._fakes = self._thread = None
 
     def _answer(self, sent: httpx.Request) -> httpx.Response:
         self._requests += 1
@@ -245,8 +245,8 @@ class InProcessProvider:
             request = replace(request, host=None)
         answer = self._ledger.receive(request)
         if isinstance(answer, Attempt):
-            assert self._fakes and self._background
-            response = self._background.submit(self._fakes.answer(answer.host, request)).result()
+            assert self._fakes and self._thread
+            response = self._thread.submit(self._fakes.answer(answer.host, request)).result()
             answer = self._ledger.settle(answer, response)
         answer.release()
 

@@ -10,7 +10,7 @@ from crashsweep.provider.message import Request, Response
 
 
 @dataclass
-class Stored:
+class Remembered:
     """A request that was let through, and its result once it has one."""
 
     fingerprint: str

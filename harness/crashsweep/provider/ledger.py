@@ -9,31 +9,19 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from email.utils import formatdate
-from typing import Any, Literal
+from typing import Any
 
-from crashsweep.model.exchange import Call
+from crashsweep.model.exchange import Call, CallOutcome, Failure
 from crashsweep.model.secrets import redact
 from crashsweep.model.target import Target
 from crashsweep.provider import keys, replies, stripe
 from crashsweep.provider.fields import as_text
-from crashsweep.provider.keys import Stored
+from crashsweep.provider.keys import Remembered
 from crashsweep.provider.message import Request, Response, host_name
-from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve, routes_of
+from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve
 
-__all__ = ["Answer", "Attempt", "Failure", "Ledger", "routes_of"]
-
-Outcome = Literal["effect", "replayed", "read", "refused", "failed", "rejected"]
 # With the value `none`, a fake says that its success changed nothing.
 NO_EFFECT = "Crashsweep-Effect"
-
-
-@dataclass(frozen=True)
-class Failure:
-    """An error status. With `acts`, the request takes effect all the same."""
-
-    status: int
-    acts: bool = False
-    retry_after: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +44,8 @@ class _Trial:
     effects: int = 0
     # What a lookup searches: each effect's route, the fields of its request and reply, its reply.
     findable: list[tuple[str, set[tuple[str, str]], Response]] = field(default_factory=list)
-    keys: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
-    last_writes: dict[tuple[str | None, str], Stored] = field(default_factory=dict)
+    keys: dict[tuple[str | None, str], Remembered] = field(default_factory=dict)
+    last_writes: dict[tuple[str | None, str], Remembered] = field(default_factory=dict)
     next_failure: Failure | None = None
     next_lasting_failure: Failure | None = None
     lasting_failures: dict[str, Failure] = field(default_factory=dict)
@@ -74,7 +62,7 @@ class Attempt:
     fingerprint: str
     failure: Failure | None = None
     key_expired: bool = False
-    stored: Stored | None = None
+    stored: Remembered | None = None
 
     @property
     def host(self) -> str | None:
@@ -140,7 +128,7 @@ class Ledger:
         with self._lock:
             if answer := self._screen(attempt):
                 return answer
-            attempt.stored = Stored(attempt.fingerprint, attempt.at)
+            attempt.stored = Remembered(attempt.fingerprint, attempt.at)
             if slot := attempt.slot:
                 attempt.trial.keys[slot] = attempt.stored
             if attempt.host in self._router.faked and request.method != MAIL:
@@ -186,7 +174,7 @@ class Ledger:
         fingerprint = keys.fingerprint(match.route, request, strict=preset)
         return Attempt(self._trial, request, match, self._now(), fingerprint)
 
-    def _release(self, stored: Stored) -> None:
+    def _release(self, stored: Remembered) -> None:
         with self._lock:
             stored.in_flight = False
 
@@ -263,7 +251,7 @@ class Ledger:
                 return replace(response, status=200)
         return self._error(attempt, 404, "not_found", "No such effect.")
 
-    def _outcome(self, attempt: Attempt, status: int) -> Outcome:
+    def _outcome(self, attempt: Attempt, status: int) -> CallOutcome:
         """For a request that was performed and had no effect."""
         if status == 429 or status >= 500:
             return "failed"
@@ -288,7 +276,11 @@ class Ledger:
         return self._record(attempt, "rejected", self._error(attempt, status, code, message))
 
     def _record(
-        self, attempt: Attempt, outcome: Outcome, response: Response, stored: Stored | None = None
+        self,
+        attempt: Attempt,
+        outcome: CallOutcome,
+        response: Response,
+        stored: Remembered | None = None,
     ) -> Answer:
         request, route, calls = attempt.request, attempt.match.route, attempt.trial.calls
         if attempt.failure:

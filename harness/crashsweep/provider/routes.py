@@ -11,7 +11,6 @@ from crashsweep.provider import stripe
 from crashsweep.provider.message import Request, host_name
 
 MAIL = "SMTP"
-WRITES = ("POST", "PUT", "PATCH", "DELETE")
 
 _PARAMETER = re.compile(r"\{([\w.-]+)\}")
 _ID = re.compile(
@@ -36,11 +35,6 @@ def providers_of(target: Target) -> tuple[Provider, ...]:
     """The declared providers with their hosts settled. Naming Stripe's host implies its preset."""
     providers = []
     for provider in target.providers:
-        if provider.preset not in (None, "stripe"):
-            raise UsageError(
-                f"{target.path}: provider.{provider.name}.preset is {provider.preset!r}; "
-                'the only preset is "stripe"'
-            )
         named = provider.name == "stripe" or host_name(provider.host) == stripe.HOST
         if provider.preset or (named and not provider.app):
             provider = replace(provider, preset="stripe", host=provider.host or stripe.HOST)
@@ -98,7 +92,7 @@ def parse_route(name: str) -> Route:
     path, host = path.strip(), None
     if origin := re.match(r"https?://([^/]+)", path):
         path, host = path[origin.end() :] or "/", origin[1]
-    return _assume(method.upper(), path, host)
+    return Route.assumed(method.upper(), path, host)
 
 
 def resolve(reference: str, routes: Iterable[Route], host: str | None = None) -> Route:
@@ -150,15 +144,7 @@ class Router:
                 ids[f"id{len(ids) + 1}" if ids else "id"] = segment
                 segment = "{id}"
             path += f"/{segment}"
-        return Match(_assume(request.method, path, request.host), ids, assumed=True)
-
-
-def _assume(method: str, path: str, host: str | None) -> Route:
-    if method == MAIL:
-        return Route(MAIL, "", idempotency="none")
-    if method in ("PUT", "DELETE"):
-        return Route(method, path, host, idempotency="natural")
-    return Route(method, path, host, effect=method in WRITES)
+        return Match(Route.assumed(request.method, path, request.host), ids, assumed=True)
 
 
 def _override(preset: Route | None, declared: Route) -> Route:

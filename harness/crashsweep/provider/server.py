@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from crashsweep.model.target import Target
-from crashsweep.provider.background import IdleProfile
+from crashsweep.provider.background import LoopThread
 from crashsweep.provider.connection import HttpConnection
 from crashsweep.provider.fakes import Fakes
 from crashsweep.provider.ledger import Answer, Attempt, Ledger
@@ -29,10 +29,10 @@ class ProviderServer:
         self._fakes = Fakes(target)
         self._listeners: list[asyncio.Server] = []
         self._working: set[asyncio.Task[None]] = set()
-        self._background = IdleProfile()
-        self._loop = self._background.loop
+        self._thread = LoopThread()
+        self._loop = self._thread.loop
         try:
-            self._background.submit(self._start(target)).result()
+            self._thread.submit(self._start(target)).result()
         except BaseException:
             self.stop()
             raise
@@ -49,12 +49,12 @@ class ProviderServer:
 
     def reset(self) -> None:
         """Begin a trial, with no connections and with users' fakes in their first state."""
-        self._background.submit(self._reset()).result()
+        self._thread.submit(self._reset()).result()
 
     def stop(self) -> None:
         if not self._loop.is_closed():
-            self._background.submit(self._stop()).result()
-            self._background.stop()
+            self._thread.submit(self._stop()).result()
+            self._thread.stop()
 
     def submit(self, request: Request, deliver: Callable[[Answer], None]) -> None:
         result = self.ledger.receive(request)

@@ -12,9 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 from crashsweep.provider.message import LOOPBACK, host_name
-from crashsweep.provider.routes import hosts_of
-
-__all__ = ["Authority", "Tunnel", "hosts_of"]
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")
 CA_VARIABLES = (

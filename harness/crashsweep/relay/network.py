@@ -1,17 +1,18 @@
-"""The link between the relay and a server, and the damage that a fault can do to it."""
+"""The link between the relay and a server. With no proxy on it, the relay does all damage."""
 
-from typing import Protocol
+from crashsweep.system.sockets import Address
 
 
-class Link(Protocol):
+class Link:
     """The path of one connection."""
 
-    @property
-    def address(self) -> tuple[str, int]:
-        """Where the relay connects."""
+    def __init__(self, address: Address) -> None:
+        # Where the relay connects.
+        self.address = address
 
     def silence(self) -> bool:
         """Drop all data and keep the sockets open. False leaves that to the relay."""
+        return False
 
     def cut(self) -> None:
         """Close the connection, as the relay then does too."""
@@ -23,44 +24,11 @@ class Link(Protocol):
         """The connection is over."""
 
 
-class Network(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def link(self, upstream: tuple[str, int]) -> Link: ...
-
-    def alive(self) -> bool: ...
-
-    def stop(self) -> None: ...
-
-
-class DirectLink:
-    """No proxy in the path: the relay does the damage itself."""
-
-    def __init__(self, address: tuple[str, int]) -> None:
-        self.address = address
-
-    def silence(self) -> bool:
-        return False
-
-    def cut(self) -> None:
-        pass
-
-    def split(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-class BuiltinNetwork:
+class Network:
     name = "builtin"
 
-    def link(self, upstream: tuple[str, int]) -> Link:
-        return DirectLink(upstream)
+    def link(self, upstream: Address) -> Link:
+        return Link(upstream)
 
     def alive(self) -> bool:
         return True
-
-    def stop(self) -> None:
-        pass

@@ -84,7 +84,7 @@ class Relay:
         self._loop, self._network, self._upstreams = loop, network, upstreams
         self._watcher, self._authority = watcher, authority
         self._ports: dict[tuple[str, str], Listener] = {}
-        self._down: set[str] = set()
+        self._down: dict[str, bool] = {}
         self._slow: dict[str, SlowLink] = {}
         self._standbys: dict[str, bool] = {}
         self._connections: list[Connection] = []
@@ -99,26 +99,21 @@ class Relay:
     def connections(self, process: str | None = None) -> list[Connection]:
         return [c for c in self._connections if process in (None, c.process)]
 
-    def take_down(self, service: str) -> None:
-        self._down.add(service)
-        for (_, name), port in self._ports.items():
-            if name == service:
-                port.refuse()
+    def refuse(self, service: str, on: bool) -> None:
+        """Cut every connection to that service and take no new one, or take them again."""
+        self._down[service] = on
+        for listener in (each for (_, name), each in self._ports.items() if name == service):
+            (listener.refuse if on else listener.listen)()
         for connection in self.connections():
-            if connection.service == service:
+            if on and connection.service == service:
                 connection.cut()
 
-    def bring_up(self, service: str) -> None:
-        self._down.discard(service)
-        for (_, name), port in self._ports.items():
-            if name == service:
-                port.listen()
-
-    def slow_down(self, process: str, link: SlowLink) -> None:
-        """Delay that process's replies and split them, until the link heals."""
-        self._slow[process] = link
+    def slow_down(self, process: str, clock: Clock, delay: float) -> Callable[[], None]:
+        """Delay that process's replies and split them, until the result is called."""
+        link = self._slow[process] = SlowLink(delay, clock)
         for connection in self.connections(process):
             connection.slow_down(link.carry)
+        return link.heal
 
     def standby(self, service: str, on: bool) -> None:
         self._standbys[service] = on
@@ -146,6 +141,6 @@ class Relay:
                 connection.slow_down(self._slow[process].carry)
 
         port = self._ports[process, service] = Listener(self._loop, accepted)
-        if service not in self._down:
+        if not self._down.get(service):
             port.listen()
         return port.number

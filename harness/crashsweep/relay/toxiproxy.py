@@ -17,8 +17,8 @@ from crashsweep.hosting.binaries import GET_TOXIPROXY
 from crashsweep.hosting.choose import Backend
 from crashsweep.hosting.host import Host, boot
 from crashsweep.model.errors import CannotRun, RigFailure
-from crashsweep.model.settings import NetworkChoice
-from crashsweep.relay.network import BuiltinNetwork, Network
+from crashsweep.model.target import NetworkChoice
+from crashsweep.relay.network import Link, Network
 from crashsweep.system.sockets import LOOPBACK, Address
 
 CALL_SECONDS = 5.0
@@ -33,7 +33,7 @@ def open_network(backend: Backend, asked: NetworkChoice) -> Network:
         return network
     if asked == "toxiproxy":
         raise CannotRun(f"Toxiproxy was not found. {GET_TOXIPROXY}, or use --network builtin.")
-    return BuiltinNetwork()
+    return Network()
 
 
 class Daemon:
@@ -64,7 +64,7 @@ class Daemon:
         boot("Toxiproxy", self.host, self._arguments, self._answers, may_move=True)
 
     def _arguments(self) -> list[str]:
-        interface, port = self.host.listen
+        interface, port = self.host.interface, self.host.address[1]
         return ["-host", interface, "-port", str(port), "-config", str(self._config)]
 
     def _answers(self) -> bool:
@@ -84,7 +84,7 @@ class _Proxy:
     upstream: Address
 
 
-class ToxiproxyNetwork:
+class ToxiproxyNetwork(Network):
     name = "toxiproxy"
 
     def __init__(self, daemon: Daemon) -> None:
@@ -100,10 +100,6 @@ class ToxiproxyNetwork:
         except BaseException:
             self.stop()
             raise
-
-    @property
-    def pid(self) -> int | None:
-        return self._daemon.host.pid
 
     def link(self, upstream: Address) -> "ToxicLink":
         with self._lock:
@@ -167,11 +163,10 @@ class ToxiproxyNetwork:
             self._daemon.start()
 
 
-class ToxicLink:
+class ToxicLink(Link):
     def __init__(self, network: ToxiproxyNetwork, proxy: _Proxy) -> None:
-        self.address = proxy.address
-        self._network = network
-        self._proxy = proxy
+        super().__init__(proxy.address)
+        self._network, self._proxy = network, proxy
         self._toxics: set[tuple[str, str]] = set()
         self._over = False
 

@@ -10,7 +10,7 @@ REASON = "TODO: why this is acceptable"
 # The lines that an entry takes, apart from its points.
 _ENTRY_LINES = 6
 
-Position = tuple[When, str]
+Side = tuple[When, str]
 Group = tuple[When | None, tuple[str, ...]]
 
 
@@ -42,7 +42,7 @@ class Entry:
         return "\n".join(lines)
 
 
-def by_side(positions: Sequence[Position], whens: Mapping[str, Sequence[When]]) -> list[Group]:
+def by_side(positions: Sequence[Side], whens: Mapping[str, Sequence[When]]) -> list[Group]:
     """Points grouped by the `when` that they need. One that fails on every side needs none."""
     sides: dict[str, list[When]] = {}
     for when, point in positions:

@@ -10,13 +10,13 @@ SIDES: tuple[When, ...] = ("before", "after")
 
 
 @dataclass(frozen=True)
-class Place:
+class Position:
     process: str
     when: When
     point: str
 
     @classmethod
-    def of(cls, landing: Landing) -> "Place":
+    def of(cls, landing: Landing) -> "Position":
         return cls(landing.process, landing.when, landing.point)
 
 
@@ -26,9 +26,9 @@ class Grid:
 
     case: CaseResult
     # The index of each position in job order.
-    order: dict[Place, int]
+    order: dict[Position, int]
     # By the fault's label, then by place.
-    columns: dict[str, dict[Place, list[TrialResult]]] = field(default_factory=dict)
+    columns: dict[str, dict[Position, list[TrialResult]]] = field(default_factory=dict)
     # Trials of several faults, or of none.
     others: list[TrialResult] = field(default_factory=list)
 
@@ -44,14 +44,14 @@ def grids(report: Report) -> list[Grid]:
             found[key] = _empty(CaseResult(*key))
         if len(trial.faults) == 1:
             column = found[key].columns.setdefault(label(trial.faults[0]), {})
-            column.setdefault(Place.of(trial.faults[0]), []).append(trial)
+            column.setdefault(Position.of(trial.faults[0]), []).append(trial)
         else:
             found[key].others.append(trial)
     return list(found.values())
 
 
 def _empty(case: CaseResult) -> Grid:
-    places = (Place(point.process, when, point.name) for point in case.points for when in SIDES)
+    places = (Position(point.process, when, point.name) for point in case.points for when in SIDES)
     return Grid(case, {place: index for index, place in enumerate(places)})
 
 

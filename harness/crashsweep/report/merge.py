@@ -18,26 +18,21 @@ def merge(reports: Iterable[Report]) -> Report:
     shards, complaints = _choose(given)
     # With no shard to go by, no report has a better claim than another to be left out.
     kept = shards or given
-    trials = tuple(trial for report in kept for trial in report.trials)
-    if not trials:
+    if not any(report.trials for report in kept):
         complaints.append("the reports hold no trial")
     problems = [problem for report in given for problem in report.problems]
     problems += [Problem("", "inconclusive", complaint) for complaint in complaints]
-    cases = {(case.target, case.case): case for report in kept for case in report.cases}
-    return Report(
-        clock=_either(report.clock for report in kept),
-        backend=_either(report.backend for report in kept),
-        network=_either(report.network for report in kept),
-        cases=tuple(cases.values()),
-        trials=trials,
+    whole = combine(kept or [Report("unknown", "unknown", "unknown")])
+    return replace(
+        whole,
+        cases=tuple({(case.target, case.case): case for case in whole.cases}.values()),
         problems=tuple(dict.fromkeys(problems)),
         accepts=_summed(kept),
-        notes=tuple(dict.fromkeys(note for report in kept for note in report.notes)),
         strict=any(report.strict for report in kept),
         # Shards run side by side.
         real_s=max((report.real_s for report in kept), default=0),
+        shard=None,
         plan=kept[0].plan if shards else "",
-        thresholds=kept[0].thresholds if kept else {},
     )
 
 
@@ -99,7 +94,7 @@ def _missing(kept: dict[int, Report], total: int) -> Iterator[str]:
 
 
 def _either(values: Iterable[str]) -> str:
-    return " and ".join(dict.fromkeys(values)) or "unknown"
+    return " and ".join(dict.fromkeys(values))
 
 
 def _summed(reports: Sequence[Report]) -> tuple[AcceptUse, ...]:

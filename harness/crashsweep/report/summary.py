@@ -11,12 +11,12 @@ from crashsweep.model.target import DEFAULT_CASE
 from crashsweep.report.text import count
 from crashsweep.report.windows import Window
 
-Outcome = Literal["failed", "inconclusive", "warned", "accepted", "passed"]
+Mark = Literal["failed", "inconclusive", "warned", "accepted", "passed"]
 # Worst first.
-OUTCOMES: tuple[Outcome, ...] = ("failed", "inconclusive", "warned", "accepted", "passed")
+MARKS: tuple[Mark, ...] = ("failed", "inconclusive", "warned", "accepted", "passed")
 
 
-def outcome(trial: TrialResult) -> Outcome:
+def outcome(trial: TrialResult) -> Mark:
     """The verdict, with a pass told apart by what it overlooked."""
     if trial.verdict != "pass":
         return "failed" if trial.verdict == "fail" else "inconclusive"
@@ -27,7 +27,7 @@ def outcome(trial: TrialResult) -> Outcome:
 
 def headline(report: Report) -> str:
     seen = Counter(map(outcome, report.trials))
-    parts = [f"{seen[name]:,} {name}" for name in OUTCOMES if seen[name]] or ["no trial ran"]
+    parts = [f"{seen[name]:,} {name}" for name in MARKS if seen[name]] or ["no trial ran"]
     if report.problems:
         parts.append(count(len(report.problems), "problem"))
     if report.stale:

@@ -1,7 +1,5 @@
 """Users' text, made safe to show, and the small change of wording."""
 
-_NAMED = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
-
 
 def visible(text: str) -> str:
     """One line, with every character that does not print spelled as an escape.
@@ -10,14 +8,7 @@ def visible(text: str) -> str:
     """
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else _escape(char) for char in text)
-
-
-def _escape(char: str) -> str:
-    code = ord(char)
-    if code < 0x100:
-        return _NAMED.get(char, f"\\x{code:02x}")
-    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def visible_lines(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from crashsweep.model.result import Finding, Report, TrialResult
 from crashsweep.report.accept import Entry, Group, by_side
-from crashsweep.report.grid import Grid, Origins, Place, grids, label
+from crashsweep.report.grid import Grid, Origins, Position, grids, label
 
 Status = Literal["failed", "warning", "accepted"]
 _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
@@ -15,7 +15,7 @@ _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?: (?:s|min|[mh](?: \d+ [sm])?)\b)?")
 
 _Key = tuple[str, str, bool, str | None]
-_Ends = tuple[Place, Place, _Key]
+_Ends = tuple[Position, Position, _Key]
 _Run = list[TrialResult]
 
 
@@ -28,7 +28,7 @@ class Window:
     # Each with its variant, such as `sigterm (held)`.
     faults: tuple[str, ...]
     # In job order. Empty for a trial of several faults, which only its id describes.
-    places: tuple[Place, ...]
+    places: tuple[Position, ...]
     trials: tuple[TrialResult, ...]
     # The trial to replay, and the one whose rows to show: the same, unless it shares a result.
     trial: TrialResult
@@ -66,8 +66,8 @@ def _keys(trial: TrialResult) -> list[_Key]:
     return list(dict.fromkeys(map(_key, trial.findings)))
 
 
-def _place(trial: TrialResult) -> Place:
-    return Place.of(trial.faults[0])
+def _place(trial: TrialResult) -> Position:
+    return Position.of(trial.faults[0])
 
 
 def _groups(grid: Grid) -> Iterator[tuple[_Key, _Run]]:
@@ -104,7 +104,7 @@ def _encloses(grid: Grid, outer: _Ends, inner: _Ends, trials: _Run) -> bool:
     return not any(order[0] <= at < order[1] or order[2] < at <= order[3] for at in tried)
 
 
-def _lines(grid: Grid, column: dict[Place, _Run]) -> Iterator[list[_Run]]:
+def _lines(grid: Grid, column: dict[Position, _Run]) -> Iterator[list[_Run]]:
     """Each process's cells in job order. A place that is not a point has no neighbours."""
     by_process: dict[str, list[_Run]] = {}
     for place in grid.order:
@@ -157,7 +157,7 @@ def _entries(grid: Grid, check: str, trials: _Run) -> Iterator[Entry]:
         faults[sides.pop() if len(sides) == 1 else None, points] = [f.fault for f in landings]
     else:
         # Where one of these faults is missing from the window, it has no trial.
-        ordered = sorted(landings, key=lambda landing: grid.order.get(Place.of(landing), 0))
+        ordered = sorted(landings, key=lambda landing: grid.order.get(Position.of(landing), 0))
         positions = [(landing.when, landing.point) for landing in ordered]
         for group in by_side(list(dict.fromkeys(positions)), whens):
             faults[group] = [landing.fault for landing in landings]

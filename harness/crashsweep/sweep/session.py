@@ -15,8 +15,7 @@ from crashsweep.lane.messages import RigConfig, SetupSnapshot
 from crashsweep.model import thresholds
 from crashsweep.model.errors import CannotRun, NeedsRealClock, UsageError, nearest
 from crashsweep.model.result import Report
-from crashsweep.model.settings import ClockName
-from crashsweep.model.target import Case, Target
+from crashsweep.model.target import Case, ClockName, Target
 from crashsweep.stores.registry import programs
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls

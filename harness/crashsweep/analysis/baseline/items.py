@@ -35,7 +35,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Sent:
+class Effects:
     """A job's effects on one route in one run."""
 
     calls: Sequence[Call]
@@ -121,7 +121,7 @@ class Pattern:
 
     @classmethod
     def learn(
-        cls, route: Route, clean: Sent, repeats: Sequence[tuple[Sent, Translation]]
+        cls, route: Route, clean: Effects, repeats: Sequence[tuple[Effects, Translation]]
     ) -> "Pattern":
         batch = clean.batch()
         items = clean.items(batch)
@@ -137,7 +137,7 @@ class Pattern:
         unique = [n for n in names if n not in compared and all(_unique(run, n) for run in runs)]
         return cls(route, batch, items, compared, [*worded, *dated], unique, dated)
 
-    def tally(self, sent: Sent, translation: Translation) -> Tally:
+    def tally(self, sent: Effects, translation: Translation) -> Tally:
         items, wanted = sent.items(self.batch), _records(self.items)
         if self.route.idempotency == "natural":
             items = self._without_rewrites(items)

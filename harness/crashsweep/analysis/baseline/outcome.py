@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
-from crashsweep.analysis.baseline.items import Pattern, Sent
+from crashsweep.analysis.baseline.items import Effects, Pattern
 from crashsweep.analysis.baseline.jobs import anonymous, attribute
 from crashsweep.analysis.baseline.likeness import Translation, namer
 from crashsweep.model.baseline import Baseline
@@ -47,8 +47,8 @@ class Outcome:
     def route_of(self, call: Call) -> str:
         return self.counted_as.get(call.route, call.route)
 
-    def sent(self, route: str) -> Sent:
-        return Sent([call for call in self.effects if self.route_of(call) == route], self.named)
+    def sent(self, route: str) -> Effects:
+        return Effects([call for call in self.effects if self.route_of(call) == route], self.named)
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ class Criteria:
 
     def route(self, name: str) -> Route:
         method, _, path = name.partition(" ")
-        if method in ("PUT", "DELETE"):
-            return self.routes.get(name, Route(method, path, idempotency="natural"))
-        return self.routes.get(name, Route(method, path))
+        return self.routes.get(name, Route.assumed(method, path) if path else Route(method, path))
 
     def undone_by(self, name: str) -> str | None:
         """Of two routes that do one thing, each is undone by what undoes the other."""

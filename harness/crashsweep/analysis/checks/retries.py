@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from crashsweep.analysis.baseline.items import Sent
+from crashsweep.analysis.baseline.items import Effects
 from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model import thresholds
@@ -91,7 +91,7 @@ def _attempts(history: History, criteria: Criteria) -> Iterator[Sequence[Call]]:
         alike: dict[tuple[str | None, ...], list[Call]] = {}
         for call in outcome.calls:
             pattern = patterns.get(outcome.route_of(call))
-            items = Sent([call], outcome.named).items(pattern.batch if pattern else None)
+            items = Effects([call], outcome.named).items(pattern.batch if pattern else None)
             names = [*pattern.telling, *pattern.unique] if pattern else []
             values = (item.fields.get(name) for item in items for name in names)
             alike.setdefault((call.route, call.path, *values), []).append(call)

@@ -19,7 +19,7 @@ from testcontainers.core.container import DockerContainer
 
 from crashsweep.clock.virtual.shared import why_refused
 from crashsweep.hosting.docker.daemon import Engine
-from crashsweep.hosting.host import PATIENCE
+from crashsweep.hosting.host import PATIENCE, Host
 from crashsweep.hosting.program import SEEDED, InImage, Program
 from crashsweep.model.errors import NeedsRealClock, RigFailure
 from crashsweep.system import processes as system
@@ -39,7 +39,7 @@ class Site:
     watch: Callable[[int], None] | None
 
 
-class ContainerHost:
+class ContainerHost(Host):
     """With no `program`, the image starts as it would by itself."""
 
     def __init__(
@@ -52,23 +52,8 @@ class ContainerHost:
         self._port = Port()
         self._seed: Path | None = None
         self._created = self._started = False
-        self._pid: int | None = None
-
-    @property
-    def address(self) -> tuple[str, int]:
-        return LOOPBACK, self._port.number
-
-    @property
-    def listen(self) -> tuple[str, int]:
-        return "0.0.0.0" if self._engine.apart else LOOPBACK, self._port.number
-
-    @property
-    def data(self) -> str:
-        return self._program.in_image.data if self._program else InImage.data
-
-    @property
-    def pid(self) -> int | None:
-        return self._pid
+        self.data = program.in_image.data if program else InImage.data
+        self.interface = "0.0.0.0" if self._engine.apart else LOOPBACK
 
     def fill(self, seed: Path | None) -> None:
         self._seed = seed
@@ -84,16 +69,16 @@ class ContainerHost:
                 self._engine.api.start(self._name)
             else:
                 self._create(arguments)
-            self._pid = _visible_pid(self._engine.api.inspect_container(self._name))
-        if self._pid and self._site.watch:
-            self._site.watch(self._pid)
+            self.pid = _visible_pid(self._engine.api.inspect_container(self._name))
+        if self.pid and self._site.watch:
+            self._site.watch(self.pid)
 
     def ready(self) -> None:
         if PRELOAD not in self._env:
             return
         try:
-            if self._pid:
-                os.kill(self._pid, 0)
+            if self.pid:
+                os.kill(self.pid, 0)
         except PermissionError as error:
             raise NeedsRealClock(
                 f"the virtual clock cannot wake {self._image}: {why_refused(error.errno)}"
@@ -101,7 +86,7 @@ class ContainerHost:
         except ProcessLookupError:
             raise RigFailure(f"{self._image} stopped by itself") from None
         try:
-            loaded = Path(f"/proc/{self._pid}/maps").read_bytes()
+            loaded = Path(f"/proc/{self.pid}/maps").read_bytes()
         except OSError:
             raise NeedsRealClock(
                 f"the processes of {self._image} cannot be seen from here, so the virtual clock "
@@ -115,21 +100,20 @@ class ContainerHost:
 
     def move(self) -> None:
         self._discard()
-        taken, self._port = self._port, Port()
-        taken.release()
+        super().move()
 
     def alive(self) -> bool:
         if not self._started:
             return False
-        if self._pid:
-            return system.living(self._pid)
+        if self.pid:
+            return system.living(self.pid)
         with self._engine.guard(f"look at {self._name}"), suppress(NotFound):
             return bool(self._engine.api.inspect_container(self._name)["State"]["Running"])
         return False
 
     def output(self) -> str:
         with suppress(RigFailure), self._engine.guard("give a log"):
-            if self._pid and not self.alive():
+            if self.pid and not self.alive():
                 # The engine may not yet have read the last words.
                 self._engine.api.wait(self._name, timeout=PATIENCE)
             printed: bytes = self._engine.api.logs(self._name, tail=15)
@@ -144,7 +128,7 @@ class ContainerHost:
             with suppress(APIError):
                 self._engine.api.kill(self._name)
             self._engine.api.wait(self._name, timeout=PATIENCE)
-        self._started, self._pid = False, None
+        self._started, self.pid = False, None
 
     def remove(self) -> None:
         self._port.release()
@@ -154,7 +138,7 @@ class ContainerHost:
         if self._created:
             self._engine.remove(self._name)
         self._created = self._started = False
-        self._pid = None
+        self.pid = None
 
     def _create(self, arguments: Sequence[str]) -> None:
         container: Any = DockerContainer(self._image)

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from crashsweep.model.plan import PROBE, THEN
 from crashsweep.model.result import TrialResult
-from crashsweep.report.grid import Grid, Place, label
+from crashsweep.report.grid import Grid, Position, label
 from crashsweep.report.html.data import Numbers
 from crashsweep.report.html.markup import Markup, tag
-from crashsweep.report.summary import OUTCOMES, outcome
+from crashsweep.report.summary import MARKS, outcome
 from crashsweep.report.text import clip
 from crashsweep.report.windows import Window
 
@@ -23,7 +23,7 @@ GLYPHS = {
 
 
 def legend() -> Markup:
-    keys = (tag("li", tag("span", GLYPHS[name], class_=f"cell {name}"), name) for name in OUTCOMES)
+    keys = (tag("li", tag("span", GLYPHS[name], class_=f"cell {name}"), name) for name in MARKS)
     return tag("ul", keys, class_="legend")
 
 
@@ -70,17 +70,17 @@ class Matrix:
                     rows.append(tag("tr", first, when, cells, class_=first and "first"))
             yield tag("tbody", rows)
 
-    def _bridges(self, grid: Grid) -> dict[tuple[str, Place], str]:
+    def _bridges(self, grid: Grid) -> dict[tuple[str, Position], str]:
         """The class of each cell that a window spans, so that a gap with no trial is crossed."""
         order = list(grid.order)
-        bridges: dict[tuple[str, Place], str] = {}
+        bridges: dict[tuple[str, Position], str] = {}
         for window in reversed(self._windows):
             here = (window.target, window.case) == (grid.case.target, grid.case.case)
             if not here or len(window.places) < 2:
                 continue
             ends: dict[str, list[int]] = {}
             for landing in (trial.faults[0] for trial in window.trials):
-                ends.setdefault(label(landing), []).append(grid.order[Place.of(landing)])
+                ends.setdefault(label(landing), []).append(grid.order[Position.of(landing)])
             for fault, indices in ends.items():
                 for place in order[min(indices) : max(indices)]:
                     if place.process == window.places[0].process:
@@ -110,10 +110,10 @@ class Matrix:
         )
 
 
-def _places(grid: Grid) -> list[Place]:
+def _places(grid: Grid) -> list[Position]:
     """Those that are not points, such as the enqueue that `duplicate` repeats, come first."""
     tried = dict.fromkeys(place for column in grid.columns.values() for place in column)
-    possible = {Place(p.process, when, p.name) for p in grid.case.points for when in p.whens}
+    possible = {Position(p.process, when, p.name) for p in grid.case.points for when in p.whens}
     places = [place for place in tried if place not in grid.order]
     places += [place for place in grid.order if place in possible or place in tried]
     processes = list(dict.fromkeys(place.process for place in places))

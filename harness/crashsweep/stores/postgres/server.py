@@ -2,17 +2,16 @@
 
 import contextlib
 import json
-import secrets
 import select
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psycopg
 
-from crashsweep.hosting.host import Host, blaming_settings, boot, patiently, settings_of
-from crashsweep.model.errors import RigFailure
+from crashsweep.hosting.host import Host, patiently
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
+from crashsweep.stores.hosted import HostedServer
 from crashsweep.stores.postgres import contents, reads, snapshots
 from crashsweep.stores.postgres.framer import PostgresFramer
 from crashsweep.stores.postgres.program import DATABASE, PASSWORD, USER
@@ -64,27 +63,23 @@ _EXEMPT = """
 """
 
 
-class PostgresServer:
+class PostgresServer(HostedServer):
+    title, error = "Postgres", psycopg.Error
+
     def __init__(self, service: Service, host: Host) -> None:
-        self._service = service
-        self.host = host
-        self._identity = f"crashsweep-{secrets.token_hex(4)}"
+        super().__init__(service, host)
         self._sessions: dict[str, Connection] = {}
         self._snapshots: dict[str, Snapshot] = {}
         self._refusing = False
 
     def start(self, seed: Path | None = None) -> None:
-        with blaming_settings(self._service), self._guard("start"):
+        with self._guard("start"):
             self.host.fill(seed / "data" if seed else None)
-            boot("Postgres", self.host, self._arguments, self._answers, may_move=True)
+            self._boot()
             if seed:
                 self._snapshots = json.loads((seed / "snapshots.json").read_text())
             else:
                 self._session().execute(f"create database {DATABASE}")
-
-    def stop(self) -> None:
-        self.host.remove()
-        self._hang_up()
 
     def export(self, seed: Path) -> None:
         with self._guard("export its data"):
@@ -128,16 +123,6 @@ class PostgresServer:
                 if database["refill"]:
                     self._session(database["name"]).execute(database["refill"].encode())
 
-    def crash(self, *, keep_data: bool = True) -> None:
-        # Postgres has no mode in which it comes back empty, so `keep_data` changes nothing.
-        self.host.kill()
-        self._hang_up()
-
-    def recover(self) -> None:
-        if not self.host.alive():
-            self.crash()
-            boot("Postgres", self.host, self._arguments, self._answers, may_move=False)
-
     def refuse_writes(self, refuse: bool) -> None:
         wanted = "on" if refuse else "off"
         self._refusing = True
@@ -179,15 +164,14 @@ class PostgresServer:
         return found
 
     def _arguments(self) -> list[str]:
-        interface, port = self.host.listen
         fixed = {
-            "listen_addresses": interface,
-            "port": str(port),
+            "listen_addresses": self.host.interface,
+            "port": str(self.host.address[1]),
             "unix_socket_directories": "",
             "data_directory": self.host.data,
             "cluster_name": self._identity,
         }
-        settings = settings_of(self._service, _DEFAULTS, fixed)
+        settings = self._settings(_DEFAULTS, fixed)
         flags = (part for name, value in settings.items() for part in ("-c", f"{name}={value}"))
         return ["-D", self.host.data, *flags]
 
@@ -252,16 +236,6 @@ class PostgresServer:
         for _ in patiently("Postgres's sessions to end"):
             if not (pids := [pid for (pid,) in admin.execute(terminate, [pids])]):
                 return
-
-    @contextlib.contextmanager
-    def _guard(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except (psycopg.Error, OSError) as error:
-            last_words = "" if self.host.alive() else self.host.output()
-            raise RigFailure(
-                f"Postgres could not {action}: {error}\n{last_words}".strip()
-            ) from error
 
 
 def _ended(session: Connection) -> bool:

@@ -3,17 +3,16 @@
 import contextlib
 import pickle
 import re
-import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from redis import RedisError, ResponseError
 
-from crashsweep.hosting.host import Host, blaming_settings, boot, settings_of
-from crashsweep.model.errors import RigFailure
+from crashsweep.hosting.host import Host
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
+from crashsweep.stores.hosted import HostedServer
 from crashsweep.stores.redis import contents, reads
 from crashsweep.stores.redis.client import Client, Command
 from crashsweep.stores.redis.describe import describe, read_commands
@@ -43,29 +42,25 @@ _DROP_CLIENTS: list[Command] = [
 _A_YEAR_MS = 365 * 24 * 3600 * 1000
 
 
-class RedisServer:
+class RedisServer(HostedServer):
+    title, error = "Redis", RedisError
+
     def __init__(self, service: Service, host: Host, *, rewinds: bool) -> None:
-        self._service = service
+        super().__init__(service, host)
         self._rewinds = rewinds
-        self.host = host
-        self._identity = f"crashsweep-{secrets.token_hex(4)}"
         self._client = Client(lambda: host.address)
         # A snapshot is the commands that build it in an empty server.
         self._snapshots: dict[str, list[Command]] = {}
         self._has_functions = False
 
     def start(self, seed: Path | None = None) -> None:
-        with blaming_settings(self._service), self._guard("start"):
+        with self._guard("start"):
             self.host.fill(None)
-            boot("Redis", self.host, self._arguments, self._answers, may_move=True)
+            self._boot()
             self._has_functions = self._client.call("COMMAND", "INFO", "FUNCTION") != [None]
             if seed:
                 present, self._snapshots = pickle.loads((seed / "redis.pickle").read_bytes())
                 self._client.pipeline(present)
-
-    def stop(self) -> None:
-        self.host.remove()
-        self._client.close()
 
     def export(self, seed: Path) -> None:
         with self._guard("export its data"):
@@ -93,7 +88,7 @@ class RedisServer:
                 self._client.pipeline(commands)
             except RedisError:
                 # A script that never ends, or a pause, outlives the client that began it.
-                self._kill()
+                super().crash()
                 self.recover()
                 self._client.pipeline(commands)
 
@@ -106,12 +101,7 @@ class RedisServer:
                     pause = ("CLIENT", "PAUSE", _A_YEAR_MS, "WRITE")
                     self._client.pipeline([*([] if keep_data else self._wipe()), pause, ["SAVE"]])
         finally:
-            self._kill()
-
-    def recover(self) -> None:
-        if not self.host.alive():
-            self._kill()
-            boot("Redis", self.host, self._arguments, self._answers, may_move=False)
+            super().crash()
 
     def refuse_writes(self, refuse: bool) -> None:
         with self._guard("change min-replicas-to-write"):
@@ -132,10 +122,9 @@ class RedisServer:
             return contents.read(self._client, self._databases())
 
     def _arguments(self) -> list[str]:
-        interface, port = self.host.listen
         fixed = {
-            "bind": interface,
-            "port": str(port),
+            "bind": self.host.interface,
+            "port": str(self.host.address[1]),
             "dir": self.host.data,
             "daemonize": "no",
             "requirepass": "",
@@ -143,7 +132,7 @@ class RedisServer:
             # The title would overwrite the environment, by which a later run finds this process.
             "set-proc-title": "no",
         }
-        settings = settings_of(self._service, _DEFAULTS, fixed)
+        settings = self._settings(_DEFAULTS, fixed)
         return [part for name, value in settings.items() for part in (f"--{name}", value)]
 
     def _answers(self) -> bool:
@@ -155,8 +144,7 @@ class RedisServer:
         self._client.close()
         return False
 
-    def _kill(self) -> None:
-        self.host.kill()
+    def _hang_up(self) -> None:
         self._client.close()
 
     def _databases(self) -> list[int]:
@@ -199,14 +187,6 @@ class RedisServer:
                     # Or a key that `setup` made would be gone from the later trials.
                     commands.append(("RESTORE", key, max(ttl, 1), value))
         return [*commands, ("SELECT", 0)]
-
-    @contextlib.contextmanager
-    def _guard(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except (RedisError, OSError) as error:
-            last_words = "" if self.host.alive() else self.host.output()
-            raise RigFailure(f"Redis could not {action}: {error}\n{last_words}".strip()) from error
 
 
 def _seconds(clock: Sequence[bytes]) -> float:
