@@ -17,8 +17,8 @@ Process = subprocess.Popen[str]
 
 class Lab:
     def __init__(self, folder: Path) -> None:
-        self.gate = IdleDetector()
-        self.page = SharedTime(folder, self.gate)
+        self.detector = IdleDetector()
+        self.page = SharedTime(folder, self.detector)
         self._started: list[Process] = []
 
     def start(self, *command: str | Path, role: Role | None = "worker") -> Process:
@@ -37,7 +37,7 @@ class Lab:
         return self.start(sys.executable, "-uSc", source, role=role)
 
     def settle(self) -> None:
-        assert self.gate.settle(-1, PATIENCE) == "asleep", self.gate.running()
+        assert self.detector.settle(-1, PATIENCE) == "asleep", self.detector.running()
 
     def step(self, seconds: float) -> None:
         self.settle()
@@ -64,7 +64,7 @@ class Lab:
             with process:
                 process.kill()
         self.page.close()
-        self.gate.close()
+        self.detector.close()
 
 
 def hear(process: Process) -> str:

@@ -65,13 +65,13 @@ def own(engine, folder):
 
 @pytest.fixture
 def clocked(native, folder):
-    """A backend whose stores are on a virtual clock, with its page and its gate."""
+    """A backend whose stores are on a virtual clock, with its page and its detector."""
     if reason := unavailable():
         pytest.skip(reason)
-    with closing(IdleDetector()) as gate, closing(SharedTime(folder, gate)) as page:
-        backend = open_backend("docker", folder, virtual=page.env("server"), watch=gate.watch)
+    with closing(IdleDetector()) as detector, closing(SharedTime(folder, detector)) as page:
+        backend = open_backend("docker", folder, virtual=page.env("server"), watch=detector.watch)
         with closing(backend):
-            yield backend, page, gate
+            yield backend, page, detector
 
 
 def test_auto_takes_containers(engine):
@@ -152,7 +152,7 @@ def test_both_stores_keep_virtual_time_through_a_restart(clocked):
 
 
 def test_the_clock_wakes_a_server_in_a_container(clocked):
-    backend, page, gate = clocked
+    backend, page, detector = clocked
     with page.flowing():
         server = started(backend, Service("redis"))
     with socket.create_connection(server.host.address, PATIENCE) as worker:
@@ -161,7 +161,7 @@ def test_the_clock_wakes_a_server_in_a_container(clocked):
             for _ in patiently("Redis to block the client"):
                 if app.info("clients")["blocked_clients"]:
                     break
-        assert gate.settle(worker.fileno(), PATIENCE) == "asleep"
+        assert detector.settle(worker.fileno(), PATIENCE) == "asleep"
         page.advance(3601)
         assert page.wake("server")
         assert worker.recv(100) == b"*-1\r\n"

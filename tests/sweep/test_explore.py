@@ -1,5 +1,17 @@
-from crashsweep.model.plan import parse_id
+import re
+from random import Random
+from unittest.mock import Mock
+
+import pytest
+
+from crashsweep.analysis.checks.judge import Judgement
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
+from crashsweep.model.plan import Point, parse_id
+from crashsweep.model.result import Report, TrialResult
+from crashsweep.model.target import Case
 from crashsweep.sweep.explore import Explorer, Search
+from crashsweep.sweep.results import Performed
 from crashsweep.sweep.run import Sweep
 from crashsweep.sweep.runner import TrialRunner
 from tests.targets import CHARGE, recorded, write
@@ -45,3 +57,24 @@ def test_a_worker_frozen_as_it_shuts_down_is_not_blamed_for_staying(tmp_path):
         result = runner.perform(runner.plan(case, faults))[0].result
     assert [fault.fault for fault in result.faults] == ["sigterm", "freeze"]
     assert result.verdict == "pass"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_fault_that_a_failure_does_not_need_is_dropped(tmp_path, monkeypatch, seed):
+    """Kills at C and later at E fail. Each recovery has its points in another order."""
+    points = [Point(name, "worker", "provider", "", name, "", 1, None) for name in "ABCDE"]
+
+    def perform(runner, plan):
+        hit = "".join(injection.fault.point for injection in plan.injections)
+        result = TrialResult(plan.id, "", plan.case, "fail" if re.search("C.*E", hit) else "pass")
+        return [Performed(plan, result, Random(hit).sample(points, 5), Judgement())]
+
+    monkeypatch.setattr(TrialRunner, "perform", perform)
+    monkeypatch.setattr("crashsweep.sweep.explore.recovery_points", tuple)
+    session = Mock(target=load_target(write(tmp_path)), options=Options(("kill",)), cases=[Case()])
+    session.recorded = Mock(problems={}, criteria={"default": Mock(baseline=Mock(points=points))})
+    session.report = lambda: Report("", "", "")
+    failed = [
+        t.id for t in explored(session, seed=seed, max_faults=5).trials if t.verdict == "fail"
+    ]
+    assert failed == ["kill after C then kill after E"]

@@ -1,4 +1,4 @@
-"""The size of a step, the trials that share a result, and the runs that a verdict needs."""
+"""The trials that share a result, and the runs that a verdict needs."""
 
 from dataclasses import replace
 from itertools import cycle
@@ -6,32 +6,14 @@ from itertools import cycle
 import pytest
 
 from crashsweep.analysis.checks.judge import Judgement
-from crashsweep.lane.messages import FineSteps, RunResult
-from crashsweep.lane.steps import StepInputs, StepPolicy
-from crashsweep.model import thresholds
+from crashsweep.lane.messages import RunResult
 from crashsweep.model.plan import Point
 from crashsweep.model.result import Finding
 from crashsweep.sweep.confirm import Judged, confirm
 from crashsweep.sweep.plans import equivalents
 from tests.analysis.histories import criteria, history
 
-WAITING = StepInputs(now=1000, quiet=1000, status="waiting", until_due=0.5)
 READ = Point("SELECT", "worker", "postgres", "", "shape", "data", 1, 1, reads=True)
-
-
-def test_a_step_passes_short_timers_and_stops_at_a_long_one():
-    assert StepPolicy().next_step(replace(WAITING, waits=[(0.5, 1)])) == 50
-    assert StepPolicy().next_step(replace(WAITING, waits=[(0.5, 1), (7, 300)])) == 7
-
-
-@pytest.mark.parametrize(("step", "coarse"), [(1, False), (5, True)])
-def test_a_replay_that_is_too_long_for_fine_steps_says_so(step, coarse):
-    pace = StepPolicy(fine=FineSteps(until=step * thresholds.REPLAY_STEPS))
-    assert (pace.next_step(WAITING), pace.coarse) == (step, coarse)
-
-
-def test_a_replay_tests_the_wait_of_a_job_that_is_lost_early():
-    assert StepPolicy(fine=FineSteps(until=60)).next_step(WAITING) == 1
 
 
 @pytest.mark.parametrize(

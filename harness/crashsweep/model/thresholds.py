@@ -92,7 +92,7 @@ RUNS, RUNS_TO_BLAME_THE_CLOCK = 5, 8
 REAL_QUIET = 4.0
 # A job that is over must stay quiet this long before its trial stops.
 REAL_LINGER = 2.0
-# Without the gate, this much silence stands for sleep.
+# Without the idle detector, this much silence stands for sleep.
 REAL_SILENCE = 0.25
 # An operation sent this soon after the last reply follows it directly.
 REAL_DIRECTLY = 0.1

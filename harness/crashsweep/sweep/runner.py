@@ -44,7 +44,7 @@ class TrialRunner:
             copies = [
                 shared(self._session, done, replace(equal, probe=done.plan.probe)) for done in first
             ]
-            # A failure that only the twin leaves unaccepted has not been replayed.
+            # A failure that only this one leaves unaccepted has not been replayed.
             unconfirmed = any(
                 s.verdict == "fail" and done.result.verdict != "fail"
                 for s, done in zip(copies, first, strict=True)

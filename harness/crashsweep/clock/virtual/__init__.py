@@ -1,6 +1,6 @@
 """The virtual clock, which only Linux has.
 
 `shim/` is preloaded into workers and servers, and replaces their clocks and timed waits.
-`page` is the time that they share. `gate` tells when they all sleep, so that time may move.
+`shared` is the time that they share. `idle` tells when they all sleep, so that time may move.
 `watch/` is the C behind those two.
 """

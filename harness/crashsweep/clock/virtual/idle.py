@@ -16,7 +16,7 @@ _SETTLED: tuple[Settled | None, ...] = ("readable", "asleep", "busy", None)
 
 
 def unavailable() -> str | None:
-    """Why the gate and the shim cannot be used here, or None if they can."""
+    """Why the detector and the shim cannot be used here, or None if they can."""
     if platform.system() != "Linux":
         return "the virtual clock needs Linux"
     if not (native.SHIM.exists() and native.WATCH.exists()):
@@ -50,26 +50,26 @@ class IdleDetector:
 
     def __init__(self) -> None:
         self._library = native.library()
-        self._handle: int | None = self._library.gate_open()
+        self._handle: int | None = self._library.detector_open()
         if self._handle is None:
             raise OSError("cannot read this process's threads from /proc")
 
     @property
     def handle(self) -> int:
-        """The address of the C side's gate."""
+        """The address of the C side's detector."""
         if self._handle is None:
-            raise ValueError("the gate is closed")
+            raise ValueError("the detector is closed")
         return self._handle
 
     def watch(self, pid: int) -> None:
         """Also watch a process that is no descendant, and its own, for as long as they live."""
-        self._library.gate_watch(self.handle, pid)
+        self._library.detector_watch(self.handle, pid)
 
     def settle(self, fd: int, patience: float) -> Settled:
         """Wait until `fd` is readable or everything sleeps, for `patience` real seconds at most."""
         end = time.monotonic() + patience
         while True:
-            code: int = self._library.gate_settle(self.handle, fd, patience)
+            code: int = self._library.detector_settle(self.handle, fd, patience)
             outcome = _SETTLED[code]
             if outcome is not None:
                 return outcome
@@ -77,14 +77,14 @@ class IdleDetector:
 
     def cpu(self) -> float:
         """CPU seconds used by watched threads. Misses what a thread used just before it exited."""
-        return float(self._library.gate_cpu(self.handle) / 1e9)
+        return float(self._library.detector_cpu(self.handle) / 1e9)
 
     def running(self) -> list[tuple[int, int]]:
         """The pid and tid of each thread that is runnable now."""
         capacity = 64
         while True:
             ids = (ctypes.c_int * (2 * capacity))()
-            count = self._library.gate_running(self.handle, ids, capacity)
+            count = self._library.detector_running(self.handle, ids, capacity)
             if count <= capacity:
                 return [(ids[2 * index], ids[2 * index + 1]) for index in range(count)]
             capacity = 2 * count
@@ -92,5 +92,5 @@ class IdleDetector:
     def close(self) -> None:
         """Close any `SharedTime` that uses this first."""
         if self._handle is not None:
-            self._library.gate_close(self._handle)
+            self._library.detector_close(self._handle)
             self._handle = None

@@ -11,12 +11,12 @@ WATCH = Path(__file__).with_name("_watch.abi3.so")
 
 # The result's type, then the arguments'.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "gate_open": (c_void_p,),
-    "gate_close": (None, c_void_p),
-    "gate_watch": (None, c_void_p, c_int),
-    "gate_settle": (c_int, c_void_p, c_int, c_double),
-    "gate_cpu": (c_int64, c_void_p),
-    "gate_running": (c_int, c_void_p, c_void_p, c_int),
+    "detector_open": (c_void_p,),
+    "detector_close": (None, c_void_p),
+    "detector_watch": (None, c_void_p, c_int),
+    "detector_settle": (c_int, c_void_p, c_int, c_double),
+    "detector_cpu": (c_int64, c_void_p),
+    "detector_running": (c_int, c_void_p, c_void_p, c_int),
     "page_size": (c_size_t,),
     "page_advance": (None, c_void_p, c_int64),
     "page_next_due": (c_int64, c_void_p, c_void_p, c_int),

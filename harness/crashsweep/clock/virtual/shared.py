@@ -55,12 +55,12 @@ def why_refused(error: int | None) -> str:
 class SharedTime:
     """A frozen clock. It moves when advanced, and by a microsecond whenever a process reads it."""
 
-    def __init__(self, folder: Path, gate: IdleDetector) -> None:
+    def __init__(self, folder: Path, detector: IdleDetector) -> None:
         folder = folder.absolute()
         if any(separator in str(folder) for separator in " :"):
             raise ValueError(f"LD_PRELOAD cannot name a path with a space or a colon: {folder}")
         self._library = native.library()
-        self._gate = gate
+        self._detector = detector
         # The name tells this page from any other in a process's memory map.
         self._path = folder / f"clock-{secrets.token_hex(6)}"
         self._shim = self._path.with_suffix(".so")
@@ -76,7 +76,7 @@ class SharedTime:
         self._header = _Header.from_buffer(self._memory)
         self._address = ctypes.addressof(self._header)
         self.set_wall(time.time())
-        self._flow: int | None = self._library.flow_open(self._address, gate.handle)
+        self._flow: int | None = self._library.flow_open(self._address, detector.handle)
         if self._flow is None:
             raise OSError("cannot start the virtual clock's thread")
 
@@ -110,7 +110,7 @@ class SharedTime:
 
     def next_due(self, role: Role) -> float | None:
         """The earliest deadline of a process that is not stopped, on the scale of `now`."""
-        due: int = self._library.page_next_due(self._open(), self._gate.handle, _ROLES[role])
+        due: int = self._library.page_next_due(self._open(), self._detector.handle, _ROLES[role])
         if due < 0:
             return None
         seconds = due / _NANOS
@@ -132,7 +132,9 @@ class SharedTime:
         Those of a stopped process are not counted, and take effect when it continues.
         """
         refusal = (ctypes.c_int * 2)()
-        woken: int = self._library.page_wake(self._open(), self._gate.handle, _ROLES[role], refusal)
+        woken: int = self._library.page_wake(
+            self._open(), self._detector.handle, _ROLES[role], refusal
+        )
         pid, error = refusal
         if error:
             raise RigFailure(f"the virtual clock cannot wake process {pid}: {why_refused(error)}")

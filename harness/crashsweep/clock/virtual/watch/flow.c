@@ -16,7 +16,7 @@
 
 struct flow {
     struct page *page;
-    struct gate *gate;
+    struct detector *detector;
     pthread_t thread;
     pthread_mutex_t mutex; // held during a tick, so that no time moves after the last caller left
     int timer;
@@ -32,8 +32,8 @@ static void set_timer(struct flow *flow, nanos first) {
 }
 
 static bool waits_for_time(struct flow *flow) {
-    if (gate_is_asleep(flow->gate)) return !flow->queued;
-    nanos cpu = gate_cpu(flow->gate);
+    if (detector_is_asleep(flow->detector)) return !flow->queued;
+    nanos cpu = detector_cpu(flow->detector);
     if (flow->cpu < 0) flow->cpu = cpu;
     return cpu - flow->cpu >= SPIN;
 }
@@ -49,7 +49,7 @@ static void *run(void *data) {
             flow->cpu = -1;
             page_advance(flow->page, SPEED * TICK);
             // This thread has nobody to tell. The harness's next wake meets the same refusal.
-            page_wake(flow->page, flow->gate, SERVER, &(struct refusal){0});
+            page_wake(flow->page, flow->detector, SERVER, &(struct refusal){0});
         }
         closing = flow->closing;
         pthread_mutex_unlock(&flow->mutex);
@@ -57,11 +57,11 @@ static void *run(void *data) {
     return NULL;
 }
 
-EXPORT struct flow *flow_open(struct page *page, struct gate *gate) {
+EXPORT struct flow *flow_open(struct page *page, struct detector *detector) {
     struct flow *flow = malloc(sizeof *flow);
     if (!flow) return NULL;
     *flow = (struct flow){.page = page,
-                          .gate = gate,
+                          .detector = detector,
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
     // The thread inherits this mask, and so takes none of Python's signals.

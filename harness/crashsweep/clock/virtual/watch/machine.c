@@ -28,9 +28,10 @@ int open_loadavg(void) {
     return -1;
 }
 
-long newest_pid(const struct gate *gate) {
+long newest_pid(const struct detector *detector) {
     char text[128];
-    const char *last = read_text(gate->loadavg_fd, text, sizeof text) ? strrchr(text, ' ') : NULL;
+    const char *last =
+        read_text(detector->loadavg_fd, text, sizeof text) ? strrchr(text, ' ') : NULL;
     return last ? atol(last) : -1;
 }
 
@@ -38,9 +39,9 @@ int open_softnet(void) { return open("/proc/net/softnet_stat", O_RDONLY | O_CLOE
 
 // A sender usually delivers its own packet. Under load the kernel may leave that to ksoftirqd,
 // and both ends then sleep with the packet between them.
-bool packets_queued(const struct gate *gate) {
+bool packets_queued(const struct detector *detector) {
     char text[32768];
-    if (!read_text(gate->softnet_fd, text, sizeof text)) return false;
+    if (!read_text(detector->softnet_fd, text, sizeof text)) return false;
     for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
         ptrdiff_t offset = BACKLOG_COLUMN * COLUMN_WIDTH;
         if (end - line > offset && strtoul(line + offset, NULL, 16)) return true;

@@ -62,14 +62,14 @@ bool is_busy(struct thread *thread) {
     return false;
 }
 
-bool has_run(struct gate *gate, struct thread *thread) {
+bool has_run(struct detector *detector, struct thread *thread) {
     char text[96], *rest;
     if (!read_file(thread, thread->schedstat_fd, "schedstat", text, sizeof text)) return true;
     struct usage usage = {.runtime = strtoll(text, &rest, 10)};
     usage.runs = strtoll(strrchr(rest, ' '), NULL, 10);
     if (usage.runtime == thread->usage.runtime && usage.runs == thread->usage.runs) return false;
-    if (usage.runtime > thread->usage.runtime && thread->tid != gate->opener)
-        gate->cpu += usage.runtime - thread->usage.runtime;
+    if (usage.runtime > thread->usage.runtime && thread->tid != detector->opener)
+        detector->cpu += usage.runtime - thread->usage.runtime;
     thread->parked = false;
     thread->usage = usage;
     thread->heat = HOT;
@@ -84,64 +84,64 @@ static pid_t innermost(const char *status, const char *label, pid_t otherwise) {
     return last ? atoi(last) : otherwise;
 }
 
-static union owner identify(const struct gate *gate, struct thread *thread) {
+static union owner identify(const struct detector *detector, struct thread *thread) {
     char status[4096], path[64];
     read_file(thread, -1, "status", status, sizeof status);
     snprintf(path, sizeof path, "/proc/%d/task/%d/ns/pid", thread->pid, thread->tid);
     struct stat space;
     return (union owner){.pid = innermost(status, "\nNStgid:", thread->pid),
                          .tid = innermost(status, "\nNSpid:", thread->tid),
-                         .space = stat(path, &space) ? gate->space : space_of(space.st_ino)};
+                         .space = stat(path, &space) ? detector->space : space_of(space.st_ino)};
 }
 
-static bool knows(const struct gate *gate, pid_t tid) {
-    for (int i = 0; i < gate->count; i++)
-        if (gate->threads[i].tid == tid && !gate->threads[i].gone) return true;
+static bool knows(const struct detector *detector, pid_t tid) {
+    for (int i = 0; i < detector->count; i++)
+        if (detector->threads[i].tid == tid && !detector->threads[i].gone) return true;
     return false;
 }
 
-static void add_thread(struct gate *gate, pid_t pid, pid_t tid) {
-    if (gate->count == gate->capacity) {
-        int capacity = 2 * gate->capacity + 64;
-        struct thread *threads = realloc(gate->threads, capacity * sizeof *threads);
+static void add_thread(struct detector *detector, pid_t pid, pid_t tid) {
+    if (detector->count == detector->capacity) {
+        int capacity = 2 * detector->capacity + 64;
+        struct thread *threads = realloc(detector->threads, capacity * sizeof *threads);
         if (!threads) return;
-        gate->threads = threads;
-        gate->capacity = capacity;
+        detector->threads = threads;
+        detector->capacity = capacity;
     }
-    struct thread *thread = &gate->threads[gate->count++];
+    struct thread *thread = &detector->threads[detector->count++];
     *thread = (struct thread){.pid = pid, .tid = tid};
-    bool cached = gate->count <= gate->cached_limit;
+    bool cached = detector->count <= detector->cached_limit;
     thread->stat_fd = cached ? open_file(thread, "stat") : -1;
     thread->schedstat_fd = cached ? open_file(thread, "schedstat") : -1;
     thread->syscall_fd = cached ? open_file(thread, "syscall") : -1;
-    thread->inside = identify(gate, thread);
-    has_run(gate, thread);
+    thread->inside = identify(detector, thread);
+    has_run(detector, thread);
 }
 
-bool add_process(struct gate *gate, pid_t pid) {
+bool add_process(struct detector *detector, pid_t pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     DIR *tasks = opendir(path);
     if (!tasks) {
         if (!means_gone(errno)) return true;
-        for (int i = 0; i < gate->count; i++)
-            if (gate->threads[i].pid == pid) gate->threads[i].gone = true;
+        for (int i = 0; i < detector->count; i++)
+            if (detector->threads[i].pid == pid) detector->threads[i].gone = true;
         return true;
     }
     bool grew = false;
     for (struct dirent *entry; (entry = readdir(tasks));) {
         pid_t tid = atoi(entry->d_name);
-        if (tid <= 0 || knows(gate, tid)) continue;
-        add_thread(gate, pid, tid);
+        if (tid <= 0 || knows(detector, tid)) continue;
+        add_thread(detector, pid, tid);
         grew = true;
     }
     closedir(tasks);
     return grew;
 }
 
-static bool add_children(struct gate *gate, int index) {
-    int fd = open_file(&gate->threads[index], "children");
-    if (fd < 0 && means_gone(errno)) gate->threads[index].gone = true;
+static bool add_children(struct detector *detector, int index) {
+    int fd = open_file(&detector->threads[index], "children");
+    if (fd < 0 && means_gone(errno)) detector->threads[index].gone = true;
     if (fd < 0) return true;
     FILE *children = fdopen(fd, "r");
     if (!children) {
@@ -150,35 +150,35 @@ static bool add_children(struct gate *gate, int index) {
     }
     bool grew = false;
     for (pid_t child; fscanf(children, "%d", &child) == 1;)
-        if (!knows(gate, child)) grew |= add_process(gate, child);
+        if (!knows(detector, child)) grew |= add_process(detector, child);
     fclose(children);
     return grew;
 }
 
 // A process stays on the list until it is gone, so a children file that skips it does no harm.
-bool discover(struct gate *gate) {
+bool discover(struct detector *detector) {
     bool grew = false;
-    for (int i = 0; i < gate->count; i++) {
-        if (gate->threads[i].gone) continue;
-        if (gate->threads[i].tid == gate->threads[i].pid)
-            grew |= add_process(gate, gate->threads[i].pid);
-        grew |= add_children(gate, i);
+    for (int i = 0; i < detector->count; i++) {
+        if (detector->threads[i].gone) continue;
+        if (detector->threads[i].tid == detector->threads[i].pid)
+            grew |= add_process(detector, detector->threads[i].pid);
+        grew |= add_children(detector, i);
     }
     // Again for our main thread, which adopts the children of whatever exited during the walk.
-    return add_children(gate, 0) || grew;
+    return add_children(detector, 0) || grew;
 }
 
-void forget_gone(struct gate *gate) {
+void forget_gone(struct detector *detector) {
     int kept = 0;
-    for (int i = 0; i < gate->count; i++) {
-        struct thread *thread = &gate->threads[i];
+    for (int i = 0; i < detector->count; i++) {
+        struct thread *thread = &detector->threads[i];
         if (!thread->gone) {
-            gate->threads[kept++] = *thread;
+            detector->threads[kept++] = *thread;
             continue;
         }
         close_file(&thread->stat_fd);
         close_file(&thread->schedstat_fd);
         close_file(&thread->syscall_fd);
     }
-    gate->count = kept;
+    detector->count = kept;
 }

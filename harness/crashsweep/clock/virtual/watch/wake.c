@@ -25,17 +25,17 @@ EXPORT void page_advance(struct page *page, nanos delay) { page->elapsed += dela
 static bool is_alarm(union owner owner) { return owner.tid == 0; }
 
 // The waiting thread or, for an alarm, the process's main thread.
-static struct thread *find(struct gate *gate, union owner owner) {
+static struct thread *find(struct detector *detector, union owner owner) {
     unsigned tid = is_alarm(owner) ? owner.pid : owner.tid;
-    for (struct thread *thread = gate->threads; thread < gate->threads + gate->count; thread++)
+    for (struct thread *thread = detector->threads; thread < END_OF(detector); thread++)
         if (thread->inside.tid == tid && same_process(thread->inside, owner) && !thread->gone)
             return thread;
     return NULL;
 }
 
-static bool has_exited(const struct gate *gate, union owner owner) {
+static bool has_exited(const struct detector *detector, union owner owner) {
     // In another namespace, the watched threads are all that can be seen.
-    if (owner.space != gate->space) return true;
+    if (owner.space != detector->space) return true;
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%d", (int)owner.pid,
              (int)(is_alarm(owner) ? owner.pid : owner.tid));
@@ -55,20 +55,20 @@ static int earlier_first(const void *one, const void *other) {
 }
 
 // Lists the deadlines of watched threads up to `until`, in order, and frees the slots of the dead.
-static int collect(struct page *page, struct gate *gate, enum role role, nanos until,
+static int collect(struct page *page, struct detector *detector, enum role role, nanos until,
                    struct deadline *found, int used) {
     int count = 0;
     bool discovered = false;
     for (struct slot *slot = page->slots; slot < page->slots + used; slot++) {
         union owner owner = {.word = slot->owner};
         if (!owner.word || owner.word == UINT64_MAX || owner.role != role) continue;
-        if (!find(gate, owner) && !discovered) {
-            discover(gate);
+        if (!find(detector, owner) && !discovered) {
+            discover(detector);
             discovered = true;
         }
         nanos due = slot->due;
-        if (!find(gate, owner)) {
-            if (has_exited(gate, owner)) reclaim(slot, owner);
+        if (!find(detector, owner)) {
+            if (has_exited(detector, owner)) reclaim(slot, owner);
         } else if (is_deadline(due) && due <= until && slot->owner == owner.word) {
             found[count++] = (struct deadline){slot, owner, due};
         }
@@ -78,13 +78,13 @@ static int collect(struct page *page, struct gate *gate, enum role role, nanos u
 }
 
 // The state of a deadline's owner, read now: it may have been stopped or killed since any scan.
-static char state_of(struct gate *gate, union owner owner) {
-    struct thread *thread = find(gate, owner);
+static char state_of(struct detector *detector, union owner owner) {
+    struct thread *thread = find(detector, owner);
     char state = thread ? read_state(thread) : GONE;
     if (state != 'Z') return state;
     // A process outlives its main thread while it has others.
     if (is_alarm(owner))
-        for (struct thread *other = gate->threads; other < gate->threads + gate->count; other++)
+        for (struct thread *other = detector->threads; other < END_OF(detector); other++)
             if (other != thread && other->pid == thread->pid && !other->gone)
                 return read_state(other);
     return GONE;
@@ -99,18 +99,18 @@ static int slots_used(struct page *page) {
 }
 
 // The earliest deadline that its owner can act on, or -1.
-EXPORT nanos page_next_due(struct page *page, struct gate *gate, enum role role) {
+EXPORT nanos page_next_due(struct page *page, struct detector *detector, enum role role) {
     int used = slots_used(page);
     struct deadline deadlines[used];
     nanos next = -1;
-    pthread_mutex_lock(&gate->mutex);
-    int count = collect(page, gate, role, FARTHEST, deadlines, used);
+    pthread_mutex_lock(&detector->mutex);
+    int count = collect(page, detector, role, FARTHEST, deadlines, used);
     for (int i = 0; i < count && next < 0; i++) {
-        char state = state_of(gate, deadlines[i].owner);
+        char state = state_of(detector, deadlines[i].owner);
         if (state == GONE) reclaim(deadlines[i].slot, deadlines[i].owner);
         else if (!is_stopped(state)) next = deadlines[i].due;
     }
-    pthread_mutex_unlock(&gate->mutex);
+    pthread_mutex_unlock(&detector->mutex);
     return next;
 }
 
@@ -137,13 +137,13 @@ static int send_poke(const struct thread *thread, struct deadline deadline) {
 }
 
 // Tells whether this woke anybody. A stopped process gets its signal when it continues.
-static bool deliver(struct gate *gate, struct deadline deadline, nanos now,
+static bool deliver(struct detector *detector, struct deadline deadline, nanos now,
                     struct refusal *refusal) {
-    char state = state_of(gate, deadline.owner);
-    struct thread *thread = find(gate, deadline.owner);
+    char state = state_of(detector, deadline.owner);
+    struct thread *thread = find(detector, deadline.owner);
     if (state == GONE || !thread) return false;
     thread->heat++;
-    gate->suspect = thread->tid;
+    detector->suspect = thread->tid;
     int error =
         is_alarm(deadline.owner) ? send_alarm(thread, deadline, now) : send_poke(thread, deadline);
     if (error && error != ESRCH) *refusal = (struct refusal){thread->pid, error};
@@ -160,29 +160,29 @@ static bool must_take_turns(const struct deadline *deadlines, int next) {
     return false;
 }
 
-static void give_turn(struct gate *gate, union owner owner) {
-    pthread_mutex_unlock(&gate->mutex);
-    gate_rest(gate, owner, TURN);
-    pthread_mutex_lock(&gate->mutex);
+static void give_turn(struct detector *detector, union owner owner) {
+    pthread_mutex_unlock(&detector->mutex);
+    detector_rest(detector, owner, TURN);
+    pthread_mutex_lock(&detector->mutex);
 }
 
-EXPORT int page_wake(struct page *page, struct gate *gate, enum role role,
+EXPORT int page_wake(struct page *page, struct detector *detector, enum role role,
                      struct refusal *refusal) {
     int used = slots_used(page), woken = 0;
     struct deadline deadlines[used];
     nanos now = page->elapsed;
-    pthread_mutex_lock(&gate->mutex);
-    int count = collect(page, gate, role, now, deadlines, used);
+    pthread_mutex_lock(&detector->mutex);
+    int count = collect(page, detector, role, now, deadlines, used);
     for (int i = 0; i < count; i++) {
         // Woken together, workers' threads would race, and load would pick the winner. While
         // something spins, though, a turn could last its whole allowance.
-        if (role == WORKER && gate->quiet && 0 < i && i <= TURNS)
-            give_turn(gate, deadlines[i - 1].owner);
+        if (role == WORKER && detector->quiet && 0 < i && i <= TURNS)
+            give_turn(detector, deadlines[i - 1].owner);
         union owner process = deadlines[i].owner;
         process.tid = 0;
-        if (must_take_turns(deadlines, i)) give_turn(gate, process);
-        woken += deliver(gate, deadlines[i], now, refusal);
+        if (must_take_turns(deadlines, i)) give_turn(detector, process);
+        woken += deliver(detector, deadlines[i], now, refusal);
     }
-    pthread_mutex_unlock(&gate->mutex);
+    pthread_mutex_unlock(&detector->mutex);
     return woken;
 }

@@ -23,7 +23,7 @@ struct thread {
     bool gone;
 };
 
-struct gate {
+struct detector {
     pthread_mutex_t mutex;
     struct thread *threads;
     int count, capacity;
@@ -43,6 +43,8 @@ static inline bool same_process(union owner one, union owner other) {
     return one.pid == other.pid && one.space == other.space;
 }
 
+#define END_OF(detector) ((detector)->threads + (detector)->count)
+
 // threads.c; the caller holds the mutex.
 
 #define GONE 'X'
@@ -52,30 +54,30 @@ char read_state(struct thread *thread);
 // Whether the thread is on a CPU, waits for one, or waits for the disk.
 bool is_busy(struct thread *thread);
 // Updates `usage`, and tells whether the thread has run or gone since the last time.
-bool has_run(struct gate *gate, struct thread *thread);
+bool has_run(struct detector *detector, struct thread *thread);
 // Adds the threads of a process, and tells whether the list may have been incomplete.
-bool add_process(struct gate *gate, pid_t pid);
+bool add_process(struct detector *detector, pid_t pid);
 // Adds all new threads and descendants, and tells the same.
-bool discover(struct gate *gate);
-void forget_gone(struct gate *gate);
+bool discover(struct detector *detector);
+void forget_gone(struct detector *detector);
 
 // machine.c
 
 int open_loadavg(void);
 // The pid that the kernel handed out last, or -1 if that cannot be known.
-long newest_pid(const struct gate *gate);
+long newest_pid(const struct detector *detector);
 int open_softnet(void);
 // Whether the kernel has yet to deliver a packet that was sent over loopback.
-bool packets_queued(const struct gate *gate);
+bool packets_queued(const struct detector *detector);
 
-// gate.c; the caller does not hold the mutex.
+// detector.c; the caller does not hold the mutex.
 
 // Waits until that thread sleeps, or with no tid all of that process's, or until that much CPU time
 // has been used. It proves nothing, and costs a fraction of a proof.
-void gate_rest(struct gate *gate, union owner owner, nanos allowance);
+void detector_rest(struct detector *detector, union owner owner, nanos allowance);
 // One look, with no waiting.
-bool gate_is_asleep(struct gate *gate);
-EXPORT nanos gate_cpu(struct gate *gate);
+bool detector_is_asleep(struct detector *detector);
+EXPORT nanos detector_cpu(struct detector *detector);
 
 // wake.c
 
@@ -85,4 +87,5 @@ struct refusal {
     int pid, error;
 };
 // Returns how many were woken. `refusal` is written only if there is one.
-EXPORT int page_wake(struct page *page, struct gate *gate, enum role role, struct refusal *refusal);
+EXPORT int page_wake(struct page *page, struct detector *detector, enum role role,
+                     struct refusal *refusal);

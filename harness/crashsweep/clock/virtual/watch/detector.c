@@ -20,47 +20,48 @@
 
 enum finding { ALL_ASLEEP, ONE_RUNNABLE, CHANGED };
 
-static bool keeps_busy(struct gate *gate, struct thread *thread) {
+static bool keeps_busy(struct detector *detector, struct thread *thread) {
     if (!is_busy(thread)) return false;
-    gate->suspect = thread->tid;
+    detector->suspect = thread->tid;
     return true;
 }
 
 #define EACH_THREAD(thread)                                                                        \
-    for (struct thread *thread = gate->threads; thread < gate->threads + gate->count; thread++)
+    for (struct thread *thread = detector->threads; thread < END_OF(detector); thread++)
 
-static enum finding scan(struct gate *gate, pid_t caller) {
+static enum finding scan(struct detector *detector, pid_t caller) {
     // Most scans that fail do so on the same thread as the last one.
     EACH_THREAD(thread)
-        if (thread->tid == gate->suspect && thread->tid != caller && keeps_busy(gate, thread))
+        if (thread->tid == detector->suspect && thread->tid != caller &&
+            keeps_busy(detector, thread))
             return ONE_RUNNABLE;
-    gate->suspect = 0;
+    detector->suspect = 0;
 
     // Any earlier reading can open the bracket, so only those that are probably stale are renewed.
     EACH_THREAD(thread)
         if (thread->heat > 0 && thread->tid != caller) {
             thread->heat--;
-            has_run(gate, thread);
+            has_run(detector, thread);
         }
-    forget_gone(gate);
+    forget_gone(detector);
 
     // Before the states, so that whoever a packet has woken is seen.
-    if (packets_queued(gate)) return ONE_RUNNABLE;
+    if (packets_queued(detector)) return ONE_RUNNABLE;
 
     // The threads that ran lately go first, as the likeliest to end the scan.
     for (int hot = 1; hot >= 0; hot--)
         EACH_THREAD(thread)
-            if ((thread->heat > 0) == hot && thread->tid != caller && keeps_busy(gate, thread))
+            if ((thread->heat > 0) == hot && thread->tid != caller && keeps_busy(detector, thread))
                 return ONE_RUNNABLE;
 
-    long newest = newest_pid(gate);
-    bool changed = (newest < 0 || newest != gate->proven_pid) && discover(gate);
+    long newest = newest_pid(detector);
+    bool changed = (newest < 0 || newest != detector->proven_pid) && discover(detector);
 
     EACH_THREAD(thread)
-        if (thread->tid != caller) changed |= has_run(gate, thread);
+        if (thread->tid != caller) changed |= has_run(detector, thread);
     if (changed) return CHANGED;
     // Only now: a fork takes its pid well before the child shows in /proc.
-    gate->proven_pid = newest;
+    detector->proven_pid = newest;
     return ALL_ASLEEP;
 }
 
@@ -88,16 +89,16 @@ static nanos pause_after(nanos waited) {
     return pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
 }
 
-static enum outcome settle(struct gate *gate, int fd, nanos allowed) {
+static enum outcome settle(struct detector *detector, int fd, nanos allowed) {
     pid_t caller = gettid();
     nanos start = real_now(), pause = 0;
     for (int changes = 0;;) {
         int ready = await_fd(fd, pause);
         if (ready) return ready > 0 ? READABLE : INTERRUPTED;
 
-        pthread_mutex_lock(&gate->mutex);
-        enum finding finding = scan(gate, caller);
-        pthread_mutex_unlock(&gate->mutex);
+        pthread_mutex_lock(&detector->mutex);
+        enum finding finding = scan(detector, caller);
+        pthread_mutex_unlock(&detector->mutex);
         if (finding == ALL_ASLEEP) {
             ready = await_fd(fd, 0);
             return ready > 0 ? READABLE : ready ? INTERRUPTED : ASLEEP;
@@ -113,13 +114,14 @@ static enum outcome settle(struct gate *gate, int fd, nanos allowed) {
     }
 }
 
-EXPORT enum outcome gate_settle(struct gate *gate, int fd, double patience) {
-    enum outcome outcome = settle(gate, fd, patience < 1e9 ? (nanos)(patience * SECOND) : NEVER);
-    if (outcome == ASLEEP || outcome == BUSY) gate->quiet = outcome == ASLEEP;
+EXPORT enum outcome detector_settle(struct detector *detector, int fd, double patience) {
+    enum outcome outcome =
+        settle(detector, fd, patience < 1e9 ? (nanos)(patience * SECOND) : NEVER);
+    if (outcome == ASLEEP || outcome == BUSY) detector->quiet = outcome == ASLEEP;
     return outcome;
 }
 
-static bool is_working(struct gate *gate, union owner owner) {
+static bool is_working(struct detector *detector, union owner owner) {
     EACH_THREAD(thread)
         if (same_process(thread->inside, owner) &&
             (!owner.tid || thread->inside.tid == owner.tid) && is_runnable(read_state(thread)))
@@ -127,85 +129,85 @@ static bool is_working(struct gate *gate, union owner owner) {
     return false;
 }
 
-void gate_rest(struct gate *gate, union owner owner, nanos allowance) {
+void detector_rest(struct detector *detector, union owner owner, nanos allowance) {
     nanos start = real_now(), spent = NEVER;
     for (nanos waited = 0; waited < LONGEST_REST; waited = real_now() - start) {
         await_fd(-1, pause_after(waited));
-        pthread_mutex_lock(&gate->mutex);
-        bool working = is_working(gate, owner);
-        pthread_mutex_unlock(&gate->mutex);
+        pthread_mutex_lock(&detector->mutex);
+        bool working = is_working(detector, owner);
+        pthread_mutex_unlock(&detector->mutex);
         if (!working) return;
         // Most rests are short, and need not pay for a reading of CPU time.
         if (waited < allowance / 8) continue;
-        nanos cpu = gate_cpu(gate);
+        nanos cpu = detector_cpu(detector);
         if (spent == NEVER) spent = cpu + allowance;
         if (cpu >= spent) break;
     }
-    gate->quiet = false;
+    detector->quiet = false;
 }
 
-bool gate_is_asleep(struct gate *gate) { return settle(gate, -1, 0) == ASLEEP; }
+bool detector_is_asleep(struct detector *detector) { return settle(detector, -1, 0) == ASLEEP; }
 
-EXPORT void gate_close(struct gate *gate) {
+EXPORT void detector_close(struct detector *detector) {
     EACH_THREAD(thread) thread->gone = true;
-    forget_gone(gate);
-    if (gate->loadavg_fd >= 0) close(gate->loadavg_fd);
-    if (gate->softnet_fd >= 0) close(gate->softnet_fd);
-    free(gate->threads);
-    free(gate);
+    forget_gone(detector);
+    if (detector->loadavg_fd >= 0) close(detector->loadavg_fd);
+    if (detector->softnet_fd >= 0) close(detector->softnet_fd);
+    free(detector->threads);
+    free(detector);
 }
 
-EXPORT struct gate *gate_open(void) {
-    struct gate *gate = calloc(1, sizeof *gate);
-    if (!gate) return NULL;
-    pthread_mutex_init(&gate->mutex, NULL);
+EXPORT struct detector *detector_open(void) {
+    struct detector *detector = calloc(1, sizeof *detector);
+    if (!detector) return NULL;
+    pthread_mutex_init(&detector->mutex, NULL);
     // Orphans must stay among our descendants.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    gate->cached_limit = files.rlim_cur < 65536 ? files.rlim_cur / 8 : 65536 / 8;
+    detector->cached_limit = files.rlim_cur < 65536 ? files.rlim_cur / 8 : 65536 / 8;
     struct stat space;
-    if (stat("/proc/self/ns/pid", &space) == 0) gate->space = space_of(space.st_ino);
-    gate->loadavg_fd = open_loadavg();
-    gate->softnet_fd = open_softnet();
-    gate->proven_pid = -1;
-    gate->opener = gettid();
-    add_process(gate, getpid());
-    if (gate->count) return gate;
-    gate_close(gate);
+    if (stat("/proc/self/ns/pid", &space) == 0) detector->space = space_of(space.st_ino);
+    detector->loadavg_fd = open_loadavg();
+    detector->softnet_fd = open_softnet();
+    detector->proven_pid = -1;
+    detector->opener = gettid();
+    add_process(detector, getpid());
+    if (detector->count) return detector;
+    detector_close(detector);
     return NULL;
 }
 
-EXPORT void gate_watch(struct gate *gate, pid_t pid) {
-    pthread_mutex_lock(&gate->mutex);
-    add_process(gate, pid);
-    gate->proven_pid = -1;
-    pthread_mutex_unlock(&gate->mutex);
+EXPORT void detector_watch(struct detector *detector, pid_t pid) {
+    pthread_mutex_lock(&detector->mutex);
+    add_process(detector, pid);
+    detector->proven_pid = -1;
+    pthread_mutex_unlock(&detector->mutex);
 }
 
-static void refresh(struct gate *gate) {
-    long newest = newest_pid(gate);
-    if (newest < 0 || newest != gate->proven_pid) discover(gate);
-    forget_gone(gate);
+static void refresh(struct detector *detector) {
+    long newest = newest_pid(detector);
+    if (newest < 0 || newest != detector->proven_pid) discover(detector);
+    forget_gone(detector);
 }
 
-EXPORT nanos gate_cpu(struct gate *gate) {
+EXPORT nanos detector_cpu(struct detector *detector) {
     pid_t caller = gettid();
-    pthread_mutex_lock(&gate->mutex);
-    refresh(gate);
+    pthread_mutex_lock(&detector->mutex);
+    refresh(detector);
     EACH_THREAD(thread)
-        if (thread->tid != caller) has_run(gate, thread);
-    nanos total = gate->cpu;
-    pthread_mutex_unlock(&gate->mutex);
+        if (thread->tid != caller) has_run(detector, thread);
+    nanos total = detector->cpu;
+    pthread_mutex_unlock(&detector->mutex);
     return total;
 }
 
 // Writes up to `capacity` pairs of pid and tid, and returns how many there are in all.
-EXPORT int gate_running(struct gate *gate, pid_t *pairs, int capacity) {
+EXPORT int detector_running(struct detector *detector, pid_t *pairs, int capacity) {
     pid_t caller = gettid();
     int found = 0;
-    pthread_mutex_lock(&gate->mutex);
-    refresh(gate);
+    pthread_mutex_lock(&detector->mutex);
+    refresh(detector);
     EACH_THREAD(thread) {
         if (thread->tid == caller || !is_runnable(read_state(thread))) continue;
         if (found < capacity) {
@@ -214,6 +216,6 @@ EXPORT int gate_running(struct gate *gate, pid_t *pairs, int capacity) {
         }
         found++;
     }
-    pthread_mutex_unlock(&gate->mutex);
+    pthread_mutex_unlock(&detector->mutex);
     return found;
 }

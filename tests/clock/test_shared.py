@@ -188,7 +188,7 @@ def test_a_closed_page_leaves_no_file_and_refuses_to_wake(lab: Lab, folder: Path
 
 def test_a_folder_that_the_loader_would_split_is_refused(lab: Lab, folder: Path) -> None:
     with pytest.raises(ValueError, match="space"):
-        SharedTime(folder / "two words", lab.gate)
+        SharedTime(folder / "two words", lab.detector)
 
 
 def test_a_process_in_another_pid_namespace_is_woken(lab: Lab) -> None:

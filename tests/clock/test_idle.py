@@ -11,14 +11,14 @@ from tests.clock.lab import PATIENCE, Lab, hear, tell
 SPINNER = "print('spinning')\nwhile True: pass"
 
 
-def test_a_process_that_computes_keeps_the_gate_shut(lab: Lab) -> None:
+def test_a_process_that_computes_keeps_the_detector_shut(lab: Lab) -> None:
     spinner = lab.python(SPINNER)
     hear(spinner)
-    before = lab.gate.cpu()
-    assert lab.gate.settle(-1, 0.02) == "busy"
-    assert (spinner.pid, spinner.pid) in lab.gate.running()
-    while lab.gate.cpu() < before + 0.01:
-        assert lab.gate.settle(-1, 0.01) == "busy"
+    before = lab.detector.cpu()
+    assert lab.detector.settle(-1, 0.02) == "busy"
+    assert (spinner.pid, spinner.pid) in lab.detector.running()
+    while lab.detector.cpu() < before + 0.01:
+        assert lab.detector.settle(-1, 0.01) == "busy"
 
 
 def test_a_thread_started_after_the_last_proof_is_seen(lab: Lab) -> None:
@@ -28,7 +28,7 @@ def test_a_thread_started_after_the_last_proof_is_seen(lab: Lab) -> None:
     lab.settle()
     tell(process)
     hear(process)
-    assert lab.gate.settle(-1, 0.02) == "busy"
+    assert lab.detector.settle(-1, 0.02) == "busy"
 
 
 def test_an_orphan_in_another_session_is_still_watched(lab: Lab) -> None:
@@ -38,7 +38,7 @@ def test_an_orphan_in_another_session_is_still_watched(lab: Lab) -> None:
     orphan = int(hear(parent))
     parent.wait()
     try:
-        assert lab.gate.settle(-1, 0.02) == "busy"
+        assert lab.detector.settle(-1, 0.02) == "busy"
     finally:
         os.kill(orphan, 9)
         os.waitpid(orphan, 0)
@@ -47,9 +47,9 @@ def test_an_orphan_in_another_session_is_still_watched(lab: Lab) -> None:
 def test_something_to_read_comes_before_sleep(lab: Lab) -> None:
     talker = lab.python("print('hello'); input()")
     assert talker.stdout
-    assert lab.gate.settle(talker.stdout.fileno(), PATIENCE) == "readable"
+    assert lab.detector.settle(talker.stdout.fileno(), PATIENCE) == "readable"
     hear(talker)
-    assert lab.gate.settle(talker.stdout.fileno(), PATIENCE) == "asleep"
+    assert lab.detector.settle(talker.stdout.fileno(), PATIENCE) == "asleep"
 
 
 @pytest.mark.parametrize("loaded", [False, True], ids=["idle", "loaded"])
@@ -63,9 +63,9 @@ def test_work_that_hops_between_processes_is_never_taken_for_sleep(
     source = f"""
 import subprocess
 from crashsweep.clock.virtual.idle import IdleDetector
-gate, ring = IdleDetector(), subprocess.Popen([{str(program)!r}])
-# With no patience the gate looks as often as it can.
-while gate.settle(-1, 0) != "asleep":
+detector, ring = IdleDetector(), subprocess.Popen([{str(program)!r}])
+# With no patience the detector looks as often as it can.
+while detector.settle(-1, 0) != "asleep":
     pass
 assert ring.poll() == 0
 """
@@ -75,7 +75,7 @@ assert ring.poll() == 0
 
 def test_a_chain_of_short_lived_processes_is_never_taken_for_sleep(lab: Lab) -> None:
     chain = lab.start("sh", "-c", "for i in $(seq 100); do (env true | cat); done")
-    while lab.gate.settle(-1, 0) != "asleep":
+    while lab.detector.settle(-1, 0) != "asleep":
         pass
     assert chain.poll() == 0
 
@@ -85,11 +85,11 @@ def test_threads_beyond_the_descriptor_limit_are_watched_too(lab: Lab) -> None:
         "import resource, subprocess\n"
         "from crashsweep.clock.virtual.idle import IdleDetector\n"
         "resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))\n"
-        "gate = IdleDetector()\n"
+        "detector = IdleDetector()\n"
         "idle = [subprocess.Popen(['sleep', '999']) for _ in range(20)]\n"
-        f"print(gate.settle(-1, {PATIENCE}))\n"
+        f"print(detector.settle(-1, {PATIENCE}))\n"
         "busy = subprocess.Popen(['sh', '-c', 'while :; do :; done'])\n"
-        "print(gate.settle(-1, 0.02))\n"
+        "print(detector.settle(-1, 0.02))\n"
         "for process in [*idle, busy]: process.kill(); process.wait()"
     )
     assert subprocess.check_output([sys.executable, "-c", source]).split() == [b"asleep", b"busy"]
@@ -100,10 +100,10 @@ def test_a_process_that_is_no_descendant_counts_once_it_is_watched() -> None:
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as sibling:
         source = (
             "from crashsweep.clock.virtual.idle import IdleDetector\n"
-            "gate = IdleDetector()\n"
-            f"print(gate.settle(-1, {PATIENCE}))\n"
-            f"gate.watch({sibling.pid})\n"
-            "print(gate.settle(-1, 0.02))"
+            "detector = IdleDetector()\n"
+            f"print(detector.settle(-1, {PATIENCE}))\n"
+            f"detector.watch({sibling.pid})\n"
+            "print(detector.settle(-1, 0.02))"
         )
         try:
             printed = subprocess.check_output([sys.executable, "-c", source])
