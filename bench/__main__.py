@@ -27,8 +27,8 @@ FRAMEWORKS = ("rq-retry", "celery-acks-late", "bullmq", "procrastinate-retry", "
 RQ_ON_THE_REAL_CLOCK = 811
 
 
-def row(measure: str, sides: str, figure: str, target: str) -> None:
-    print(f"| {measure} | {sides} | {figure} | {target} |", flush=True)
+def row(measure: str, times: str, figure: str) -> None:
+    print(f"| {measure} | {times} | {figure} |", flush=True)
 
 
 def median_trial(report: Report) -> float:
@@ -52,12 +52,12 @@ def floors() -> None:
             trial = median_trial(targets.sweep(path, "kill"))
             with targets.recorded(path, clock="real", horizon=6) as session:
                 floor = 2 * session.recorded.criteria["default"].baseline.latency
-        sides = f"{trial:.2f} s / {floor:.2f} s"
-        row(f"`kill` trial over two worker starts, {name}", sides, f"{trial / floor:.1f}", "2")
+        times = f"{trial:.2f} s / {floor:.2f} s"
+        row(f"`kill` trial over two worker starts, {name}", times, f"{trial / floor:.1f}")
         if name == "rq-retry":
-            sides = f"{trial:.2f} s / {RQ_ON_THE_REAL_CLOCK} s"
+            times = f"{trial:.2f} s / {RQ_ON_THE_REAL_CLOCK} s"
             figure = f"1/{RQ_ON_THE_REAL_CLOCK / trial:.0f}"
-            row("`kill` trial of rq-retry over the real clock's", sides, figure, "1/1000")
+            row("`kill` trial of rq-retry over the real clock's", times, figure)
 
 
 @contextmanager
@@ -86,14 +86,14 @@ def peer() -> None:
     with servers() as urls, stopwatch() as theirs:
         tested = subprocess.run([binaries / "pytest", "-k", "TestNoKey"], env=env | urls, **quiet)
     assert "2 failed" in tested.stdout, tested.stdout + tested.stderr
-    sides, figure = f"{ours[0]:.0f} s / {theirs[0]:.0f} s", f"{ours[0] / theirs[0]:.2f}"
-    row("`kill` and `disconnect` sweep over pytest-obligation's suite", sides, figure, "0.25")
+    times, figure = f"{ours[0]:.0f} s / {theirs[0]:.0f} s", f"{ours[0] / theirs[0]:.2f}"
+    row("`kill` and `disconnect` sweep over pytest-obligation's suite", times, figure)
 
 
 def chaos() -> None:
     with stopwatch() as took:
         subprocess.run(["make", "chaos"], cwd=ROOT, capture_output=True, check=True)
-    row("`make chaos`", "", f"{took[0]:.0f} s", "180 s")
+    row("`make chaos`", "", f"{took[0]:.0f} s")
 
 
 def scale() -> None:
@@ -106,9 +106,9 @@ def scale() -> None:
                 sweep.run(sweep.whole())
                 medians.append(median_trial(sweep.report()))
                 peak = max(peak, lane_megabytes())
-    sides, figure = f"{medians[1]:.2f} s / {medians[0]:.2f} s", f"{medians[1] / medians[0]:.1f}"
-    row("Trial of a job with 200 writes over one with 20", sides, figure, "10")
-    row("Peak memory of a lane, for that job", "", f"{peak:.0f} MB", "200 MB")
+    times, figure = f"{medians[1]:.2f} s / {medians[0]:.2f} s", f"{medians[1] / medians[0]:.1f}"
+    row("Trial of a job with 200 writes over one with 20", times, figure)
+    row("Peak memory of a lane, for that job", "", f"{peak:.0f} MB")
 
 
 FIGURES = {figure.__name__: figure for figure in (floors, peer, chaos, scale)}
@@ -116,6 +116,6 @@ FIGURES = {figure.__name__: figure for figure in (floors, peer, chaos, scale)}
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(FIGURES):
         sys.exit(f"no figure is called {unknown.pop()!r}; there are {', '.join(FIGURES)}")
-    print("| Measure | Sides | Figure | Target, at most |\n|---|---|---|---|")
+    print("| Measure | Times | Figure |\n|---|---|---|")
     for name in sys.argv[1:] or FIGURES:
         FIGURES[name]()

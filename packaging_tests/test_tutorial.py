@@ -32,6 +32,11 @@ def test_the_tutorial_goes_from_red_to_green(checkout, run, tmp_path):
     # `python3` is this interpreter until the tutorial has made its own environment.
     base = Path(sys.base_prefix, "bin")
     output, statuses = "", []
+    # The project has packages of its own, named as folders of this repository are.
+    for package in ("harness", "scenarios"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text("OWN = True")
+    (tmp_path / "scenarios/test_own.py").write_text("def test(): from harness import OWN")
     for language, how, content in blocks():
         if name := how.get("file") or how.get("append"):
             (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -48,3 +53,4 @@ def test_the_tutorial_goes_from_red_to_green(checkout, run, tmp_path):
             for line in plain(content):
                 assert any(other.startswith(line) for other in printed), f"not printed: {line}"
     assert statuses == [1, 0]
+    assert "scenarios/test_own.py ." in output
