@@ -18,11 +18,10 @@ class Desk(Protocol):
     """What a connection needs from its server."""
 
     ledger: Ledger
-    transports: set[asyncio.Transport]
 
+    def track(self, transport: asyncio.Transport, *, opened: bool) -> None: ...
     def submit(self, request: Request, deliver: Callable[[Answer], None]) -> None:
         """The request reaches the ledger at once. `deliver` is called on a later turn."""
-        ...
 
 
 class HttpConnection(asyncio.Protocol):
@@ -38,10 +37,10 @@ class HttpConnection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._desk.transports.add(self._transport)
+        self._desk.track(self._transport, opened=True)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._desk.transports.discard(self._transport)
+        self._desk.track(self._transport, opened=False)
 
     def data_received(self, data: bytes) -> None:
         self._http.receive_data(data)

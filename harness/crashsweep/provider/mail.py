@@ -42,11 +42,11 @@ class MailConnection(SMTP):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._link = cast(asyncio.Transport, transport)
-        self._desk.transports.add(self._link)
+        self._desk.track(self._link, opened=True)
         super().connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._desk.transports.discard(self._link)
+        self._desk.track(self._link, opened=False)
         super().connection_lost(error)
 
 

@@ -23,7 +23,7 @@ class ProviderServer:
 
     def __init__(self, ledger: Ledger, target: Target, later: Later) -> None:
         self.ledger = ledger
-        self.transports: set[asyncio.Transport] = set()
+        self._transports: set[asyncio.Transport] = set()
         self.http_address = self.smtp_address = ("127.0.0.1", 0)
         self._later = later
         self._fakes = Fakes(target)
@@ -55,6 +55,9 @@ class ProviderServer:
         if not self._loop.is_closed():
             self._thread.submit(self._stop()).result()
             self._thread.stop()
+
+    def track(self, transport: asyncio.Transport, *, opened: bool) -> None:
+        (self._transports.add if opened else self._transports.discard)(transport)
 
     def submit(self, request: Request, deliver: Callable[[Answer], None]) -> None:
         result = self.ledger.receive(request)
@@ -105,7 +108,7 @@ class ProviderServer:
         await self._end_trial()
 
     async def _end_trial(self) -> None:
-        for transport in list(self.transports):
+        for transport in list(self._transports):
             transport.abort()
         for task in self._working:
             task.cancel()

@@ -59,6 +59,16 @@ class Authority:
                 "trust this run's CA and then runs your own sitecustomize, if you have one."
             )
 
+    def admit(self, host: str) -> bool:
+        """A host that is not declared is refused, and remembered."""
+        if host not in (*self.hosts, *self.refused):
+            self.refused.append(host)
+        return host in self.hosts
+
+    def distrusted_by(self, host: str) -> None:
+        if host not in self.distrusted:
+            self.distrusted.append(host)
+
     def reset(self) -> None:
         self.refused.clear()
         self.distrusted.clear()
@@ -132,8 +142,7 @@ class Tunnel:
 
         authority = head.splitlines()[0].split(b" ")[1].decode("ascii", "backslashreplace")
         self.host = host_name(authority) or authority
-        if self.host not in self._authority.hosts:
-            _note(self._authority.refused, self.host)
+        if not self._authority.admit(self.host):
             return b"", self._refuse("403 Host not declared in the crashsweep target")
         self._stage, self._buffer = "connected", b""
         return rest, b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -163,10 +172,5 @@ class Tunnel:
         except ssl.SSLError:
             self.closed = True
             if self._stage == "handshake" and self.host:
-                _note(self._authority.distrusted, self.host)
+                self._authority.distrusted_by(self.host)
         return bytes(plain)
-
-
-def _note(hosts: list[str], host: str) -> None:
-    if host not in hosts:
-        hosts.append(host)
