@@ -43,6 +43,7 @@ def complaint(path):
         ("[env]\nworkers = 2", "env.workers", "top-level"),
         ("[env]\nA = [1]", "env.A", "a string"),
         ('[state]\nescalated = "select 1"', "state.escalated", "top-level"),
+        ('[expect.state]\nfaults = ["kill"]', "expect.state.faults", "top-level"),
         (ROUTE + "grace = 1", 'route."POST /a".grace', "top-level"),
         ('[sidecar]\nenqueue = "a"', "sidecar.enqueue", "cannot be named"),
         ('[sidecar]\nworker = "a"', "sidecar.worker", "cannot be named"),

@@ -10,14 +10,6 @@ from crashsweep.hosting.docker.daemon import find_engine
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.target import Service
 from crashsweep.stores.registry import programs
-from tests.servers import (  # noqa: F401
-    backend,
-    folder,
-    network,
-    postgres,
-    redis_server,
-    stores,
-)
 
 
 @pytest.fixture(scope="session")

@@ -161,11 +161,11 @@ def query_form(store: str) -> str:
 
 
 def _rows(table: Table, key: str) -> Any:
-    if key in TOP_VALUES and not isinstance(table.data[key], list):
+    if isinstance(rows := table.data[key], list) and all(isinstance(row, list) for row in rows):
+        return table.plain(key)
+    if key in TOP_VALUES:
         raise table.misplaced(key)
-    if not isinstance(rows := table.data[key], list) or not all(isinstance(r, list) for r in rows):
-        raise table.wrong(key, 'a list of rows, such as [["paid", 100]]')
-    return table.plain(key)
+    raise table.wrong(key, 'a list of rows, such as [["paid", 100]]')
 
 
 def _ports(top: Table, key: str) -> tuple[int, ...]:
