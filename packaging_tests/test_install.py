@@ -35,8 +35,8 @@ def test_every_module_imports():
 
 def test_what_is_imported_on_first_use():
     from rattler import Gateway, VirtualPackage
-    from testcontainers.core.docker_client import get_docker_host
-    assert callable(get_docker_host) and Gateway and VirtualPackage.detect()
+    from docker.context import ContextAPI
+    assert ContextAPI and Gateway and VirtualPackage.detect()
 """
 
 
@@ -105,6 +105,40 @@ def test_an_install_runs_the_demo_and_the_plugin(
     narrow = ("--crashsweep-fault=kill", "--crashsweep-lanes=1")
     target = ("demo/naive.crashsweep.toml", "--crashsweep-point=provider *")
     swept = run(pytest_, *narrow, *target, cwd=tmp_path, status=1)
-    assert "1 failed, 1 subtests passed, 1 subtests failed" in swept
+    counted = "1 failed in" if lowest else "1 failed, 1 subtests passed, 1 subtests failed"
+    assert counted in swept
     (tmp_path / "test_smoke.py").write_text(SMOKE)
     assert "5 passed" in run(pytest_, *narrow, "test_smoke.py", cwd=tmp_path)
+
+
+DRIVER = """
+import django
+from django.conf import settings
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql"}})
+django.setup()
+from django.db import connection
+print(connection.Database.__name__)
+"""
+
+
+def test_an_install_changes_no_pin_and_no_driver_of_an_app(dist, uv, run, tmp_path):
+    uv("venv", "--quiet", "--python", python("3.11"), cwd=tmp_path)
+    pins = ("django==5.2.*", "psycopg2-binary", "pytest==8.3.*", "redis==4.6.*")
+    uv("pip", "install", *pins, "pytest-asyncio==0.26.0", cwd=tmp_path)
+    before = set(uv("pip", "freeze", "--quiet", cwd=tmp_path).splitlines())
+    uv("pip", "install", dist["wheel"], cwd=tmp_path)
+    after = set(uv("pip", "freeze", "--quiet", cwd=tmp_path).splitlines())
+
+    assert before < after
+    assert not {line.partition("==")[0] for line in after} & {"psycopg", "python-dotenv"}
+    assert run(tmp_path / ".venv/bin/python", "-c", DRIVER, cwd=tmp_path).strip() == "psycopg2"
+
+
+@pytest.mark.parametrize("tool", ["uv", "pipx"])
+def test_an_install_as_a_tool_runs_the_demo(tool, dist, uv, run, tmp_path):
+    program = shutil.which("uv", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    words = ("tool", "install") if tool == "uv" else ("tool", "run", "pipx", "install")
+    homes = dict.fromkeys(["UV_TOOL_DIR", "PIPX_HOME"], str(tmp_path / "tools"))
+    homes |= dict.fromkeys(["UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"], str(tmp_path / "bin"))
+    run(program, *words, "--python", python("3.11"), dist["wheel"], cwd=tmp_path, **homes)
+    assert "the reference passed" in run(tmp_path / "bin/crashsweep", "demo", cwd=tmp_path)

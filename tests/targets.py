@@ -23,6 +23,12 @@ refuse = {{ "POST /shipments" = 422 }}
 CHARGE = "provider POST /charges"
 
 
+def toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value)
+
+
 def write(folder, traits="", tables="", env=None, **keys):
     keys = {
         "worker": TINY,
@@ -31,7 +37,7 @@ def write(folder, traits="", tables="", env=None, **keys):
         "horizon": "1h",
         **keys,
     }
-    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
+    lines = [f"{key} = {toml(value)}" for key, value in keys.items() if value is not None]
     variables = [f"{k} = {json.dumps(v)}" for k, v in {"TRAITS": traits, **(env or {})}.items()]
     tables += "" if "[limit]" in tables else "\n[limit]\npolls = 40"
     path = folder / "crashsweep.toml"

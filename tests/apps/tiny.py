@@ -271,7 +271,7 @@ def retry(job, attempt, retry_after):
 
 
 def claim():
-    lease = time.time() + (10**9 if "no-expiry" in TRAITS else LEASE)
+    lease = time.time() + (10**8 if "no-expiry" in TRAITS else LEASE)
     if "looks-first" in TRAITS:
         for job in redis("ZRANGEBYSCORE", "jobs", 0, time.time()):
             redis("ZADD", "jobs", lease, job)

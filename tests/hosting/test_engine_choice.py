@@ -27,9 +27,6 @@ def engine_socket(folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{path}")
     monkeypatch.setattr(engine, "DEFAULT_SOCKET", path)
-    from testcontainers.core.config import testcontainers_config
-
-    monkeypatch.setattr(testcontainers_config, "tc_properties", {})
     return path
 
 
@@ -83,7 +80,7 @@ def test_with_no_sign_of_an_engine_no_client_is_imported(engine_socket, monkeypa
     program = (
         "import sys, crashsweep.stores.registry; from crashsweep.hosting import choose, docker;"
         "docker.daemon.DEFAULT_SOCKET = sys.argv[1]; print(choose.choose_backend('auto'),"
-        "{'docker', 'testcontainers', 'psycopg', 'redis', 'requests'} & sys.modules.keys())"
+        "{'docker', 'pg8000', 'redis', 'requests'} & sys.modules.keys())"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, engine_socket], text=True)
     assert printed == "local set()\n"

@@ -38,7 +38,7 @@ def submit(request, tmp_path):
     loop, now, target = Loop(), time.monotonic, Target(Path(tmp_path, "t.toml"), (), (), ())
     writer = HistoryWriter(now, Ledger(target, now, time.time), ())
     launcher = LocalLauncher(loop)
-    supervisor = Supervisor(target, launcher, lambda *each: (os.environ, each[2]), now, writer.add)
+    supervisor = Supervisor(target, launcher, lambda *each: (os.environ, each[2]), now, writer)
     activity = Activity(0, writer, bool, supervisor.owners)
     scheduler = Scheduler(RealClock(loop, None), now, activity, supervisor, Trigger(now, writer))
 

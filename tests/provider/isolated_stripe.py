@@ -7,16 +7,17 @@ import time
 from pathlib import Path
 
 from crashsweep.model.target import Route, Target
+from crashsweep.provider.authority import Authority
 from crashsweep.provider.ledger import Ledger
 from crashsweep.provider.routes import hosts_of
 from crashsweep.provider.server import ProviderServer
-from crashsweep.provider.tunnel import Authority
 from tests.provider.proxy import proxy
 
 JOB = """
 import stripe
 stripe.api_key = "sk_test_fake"
-assert stripe.PaymentIntent.create(amount=5, currency="usd", confirm=True).status == "succeeded"
+intent = stripe.PaymentIntent.create(amount=5, currency="usd", confirm=True, payment_method="pm_1")
+assert intent.status == "succeeded"
 """
 
 

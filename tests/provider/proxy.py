@@ -6,12 +6,14 @@ import socketserver
 import threading
 from contextlib import contextmanager, suppress
 
+from crashsweep.provider.tunnel import Tunnel
+
 
 @contextmanager
 def proxy(authority, address):
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
-            client, tunnel = self.request, authority.tunnel()
+            client, tunnel = self.request, Tunnel(authority)
             with socket.create_connection(address) as server, suppress(OSError):
                 while not tunnel.closed:
                     ready = select.select([client, server], [], [])[0][0]

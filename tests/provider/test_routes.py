@@ -1,6 +1,5 @@
 import pytest
 
-from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Case, Provider, Route
 from crashsweep.provider.routes import hosts_of, routes_of
 
@@ -90,8 +89,3 @@ def test_a_declared_route_overrides_only_what_it_sets(target):
     assert (route.key_ttl, route.replay_errors) == (60, True)
     assert route.undone_by == "POST https://pay.test/v1/refunds"
     assert hosts_of(stripe) == {"pay.test"}
-
-
-def test_an_unknown_preset_is_a_usage_error(target):
-    with pytest.raises(UsageError, match=r"provider\.pay\.preset is 'strip'"):
-        routes_of(target(providers=(Provider("pay", preset="strip"),)))

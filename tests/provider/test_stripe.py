@@ -7,7 +7,7 @@ from crashsweep.model.target import Provider, Route
 PRESET = (Provider("pay", "pay.test", "stripe"),)
 CREATE = "POST https://pay.test/v1/payment_intents"
 ORDER = {"amount": 100, "currency": "usd"}
-CHARGE = {**ORDER, "confirm": True}
+CHARGE = {**ORDER, "confirm": True, "payment_method": "pm_1"}
 
 
 def connect(bench, retries=0):
@@ -66,16 +66,19 @@ def test_refunds_stop_at_the_amount_received(sdk):
     assert [each.amount for each in sdk.refunds.list({"payment_intent": intent.id})] == [70, 30]
 
 
-def test_intents_are_listed_and_searched(sdk):
+def test_intents_are_listed_and_searched(bench, sdk):
     intents = sdk.payment_intents
     first = intents.create({**CHARGE, "customer": "cus_1", "metadata": {"order": "1"}})
     intents.create({**CHARGE, "metadata": {"order": "2"}})
 
     assert [each.id for each in intents.list({"customer": "cus_1"})] == [first.id]
-    found = intents.search({"query": "metadata['order']:'1' AND status:'succeeded'"})
-    assert [each.id for each in found.auto_paging_iter()] == [first.id]
-    with pytest.raises(stripe.InvalidRequestError, match="searches only by"):
-        intents.search({"query": "amount>5"})
+    query = {"query": "metadata['order']:'1' AND status:'succeeded' AND amount>5"}
+    bench.now += 59
+    assert not intents.search(query).data
+    bench.now += 1
+    assert [each.id for each in intents.search(query).auto_paging_iter()] == [first.id]
+    with pytest.raises(stripe.InvalidRequestError, match="cannot be searched"):
+        intents.search({"query": "description:'order 1'"})
     with pytest.raises(stripe.InvalidRequestError, match="No such payment_intent"):
         intents.retrieve("pi_9")
 
@@ -109,15 +112,15 @@ def test_a_key_spans_the_account_for_a_day(bench, sdk):
     assert sdk.payment_intents.create(CHARGE, key).id != intent.id
 
 
-def test_the_sdks_own_key_covers_its_retries_and_not_a_second_call(bench):
+def test_the_sdk_does_not_retry_a_stored_500_and_its_key_covers_no_second_call(bench):
     sdk = connect(bench, retries=1)
     bench.ledger.fail_next(Failure(500, acts=True))
     with pytest.raises(stripe.APIError):
         sdk.payment_intents.create(CHARGE)
     sdk.payment_intents.create(CHARGE)
 
-    assert bench.outcomes == ["effect", "replayed", "effect"]
-    assert bench.calls[0].key == bench.calls[1].key != bench.calls[2].key
+    assert bench.outcomes == ["effect", "effect"]
+    assert bench.calls[0].key != bench.calls[1].key
 
 
 def test_a_declared_reply_is_laid_over_the_object(serve):
@@ -125,3 +128,62 @@ def test_a_declared_reply_is_laid_over_the_object(serve):
     intents = connect(serve(route, providers=PRESET)).payment_intents
     intent = intents.retrieve(intents.create(CHARGE).id)
     assert (intent.status, intent.amount) == ("processing", 100)
+
+
+@pytest.mark.parametrize(
+    ("resource", "fields"),
+    [("payment_intents", CHARGE), ("transfers", {**ORDER, "destination": "acct_1"})],
+)
+@pytest.mark.parametrize("acts", [True, False])
+def test_every_post_replays_its_500_for_a_day(bench, sdk, resource, fields, acts):
+    create, key = getattr(sdk, resource).create, {"idempotency_key": "k"}
+    bench.ledger.fail_next(Failure(500, acts=acts))
+    for _ in range(2):
+        with pytest.raises(stripe.APIError):
+            create(fields, key)
+    assert bench.outcomes.count("effect") == acts
+    bench.now += 24 * 3600
+    create(fields, key)
+    assert bench.outcomes.count("effect") == acts + 1
+
+
+def test_a_decline_is_stored_and_carries_its_intent(bench, sdk):
+    intents, key = sdk.payment_intents, {"idempotency_key": "k"}
+    bench.ledger.fail_next(Failure(402))
+    with pytest.raises(stripe.CardError) as caught:
+        intents.create(CHARGE, key)
+    with pytest.raises(stripe.CardError):
+        intents.create(CHARGE, key)
+    with pytest.raises(stripe.IdempotencyError):
+        intents.create({**CHARGE, "payment_method": "pm_2"}, key)
+    left = caught.value.error.payment_intent
+    assert left.status == "requires_payment_method"
+    assert intents.confirm(left.id, {"payment_method": "pm_2"}).status == "succeeded"
+
+
+def test_lists_are_paged_and_bounded_by_time(bench, sdk):
+    intents, made = sdk.payment_intents, []
+    for _ in range(16):
+        bench.now += 1
+        made.insert(0, intents.create(CHARGE))
+    page = intents.list()
+    assert (len(page.data), page.has_more) == (10, True)
+    assert [each.id for each in page.auto_paging_iter()] == [each.id for each in made]
+    assert len(intents.list({"created": {"gte": made[2].created}}).data) == 3
+    assert intents.list({"ending_before": made[5].id, "limit": 1}).data[0].id == made[4].id
+    assert len(sdk.charges.list({"limit": 100}).data) == 16
+
+
+def test_what_stripe_would_not_take_is_rejected(bench, sdk):
+    with pytest.raises(stripe.InvalidRequestError, match="payment method"):
+        sdk.payment_intents.create({**ORDER, "confirm": True})
+    with pytest.raises(stripe.InvalidRequestError, match="255"):
+        sdk.payment_intents.create(CHARGE, {"idempotency_key": "k" * 256})
+    assert bench.outcomes == ["rejected", "rejected"]
+
+
+def test_an_update_is_kept_and_a_charge_expands(sdk):
+    intents = sdk.payment_intents
+    intent = intents.create(ORDER)
+    assert intents.update(intent.id, {"amount": 7, "payment_method": "pm_1"}).id == intent.id
+    assert intents.confirm(intent.id, {"expand": ["latest_charge"]}).latest_charge.amount == 7

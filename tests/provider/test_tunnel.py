@@ -10,8 +10,9 @@ import httpx
 import pytest
 
 from crashsweep.model.target import Route
+from crashsweep.provider.authority import Authority
 from crashsweep.provider.routes import hosts_of
-from crashsweep.provider.tunnel import Authority
+from crashsweep.provider.tunnel import Tunnel
 from tests.provider.proxy import proxy
 
 CONNECT = b"CONNECT pay.test:443 HTTP/1.1\r\nHost: pay.test:443\r\n\r\n"
@@ -67,7 +68,7 @@ def test_a_client_with_its_own_ca_bundle_is_named(bench, authority):
 
 
 def test_a_session_survives_being_fed_a_byte_at_a_time(authority):
-    tunnel, incoming, outgoing = authority.tunnel(), ssl.MemoryBIO(), ssl.MemoryBIO()
+    tunnel, incoming, outgoing = Tunnel(authority), ssl.MemoryBIO(), ssl.MemoryBIO()
     trust = ssl.create_default_context(cafile=authority.env("", {})["SSL_CERT_FILE"])
     trust.verify_flags |= ssl.VERIFY_X509_STRICT
     client = trust.wrap_bio(incoming, outgoing, server_hostname="pay.test")
@@ -93,19 +94,19 @@ def test_a_session_survives_being_fed_a_byte_at_a_time(authority):
 
 
 def test_a_connection_without_connect_passes_through(authority):
-    tunnel = authority.tunnel()
+    tunnel = Tunnel(authority)
     assert tunnel.receive(b"CO") == (b"", b"")
     assert tunnel.receive(b"PY / HTTP/1.1") == (b"COPY / HTTP/1.1", b"")
     assert (tunnel.send(b"reply"), tunnel.host) == (b"reply", None)
 
 
 def test_plain_http_may_follow_connect(authority):
-    assert authority.tunnel().receive(CONNECT + b"GET /")[0] == b"GET /"
+    assert Tunnel(authority).receive(CONNECT + b"GET /")[0] == b"GET /"
 
 
 @pytest.mark.parametrize("opening", [b"CONNECT " + b"x" * 70_000, b"CONNECT [\xff\r\n\r\n"])
 def test_a_malformed_connect_is_refused(authority, opening):
-    tunnel = authority.tunnel()
+    tunnel = Tunnel(authority)
     plain, answer = tunnel.receive(opening)
     assert (plain, answer[:10], tunnel.closed) == (b"", b"HTTP/1.1 4", True)
 

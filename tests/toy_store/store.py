@@ -24,7 +24,7 @@ class Toy(Store):
     language = "LIST"
     colors = ("#123456", "#abcdef")
 
-    def url(self, port):
+    def url(self, port, **login):
         return f"toy://127.0.0.1:{port}"
 
     def parse_query(self, text):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Fired, History, Idle, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.plan import ENQUEUE, WEB
 from crashsweep.model.result import Row
 
 # A report keeps this many rows from each end of a trial. The saved history has them all.
@@ -50,6 +50,8 @@ def _rows(history: History) -> Iterator[Row]:
         elif isinstance(event, Fired):
             text = f"{event.fault} {event.when} {event.point}"
             yield Row(event.at, "fault", event.process, text, key=True)
+        elif isinstance(event, Action) and event.kind == "request":
+            yield Row(event.at, "operation", event.process, event.text, WEB, event.outcome, True)
         elif isinstance(event, Action) and event.kind != "ended":
             yield Row(event.at, "fault", event.process, event.text, key=True)
         elif isinstance(event, Lifecycle):

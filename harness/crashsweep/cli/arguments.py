@@ -42,7 +42,6 @@ def parser() -> ArgumentParser:
     run.add_argument("--shard", metavar="I/N", help="run the Ith of N equal parts")
     run.add_argument("--exhaustive", action="store_true", help="carry nothing between trials")
     run.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failure")
-    run.add_argument("-n", "--lanes", metavar="LANES", help="trials at once (default: the cores)")
     _judging(run)
 
     points = command("points", "sweeps:points", "record the job and list its points")
@@ -94,6 +93,8 @@ def _rig(one: ArgumentParser) -> None:
     group.add_argument("--backend", choices=("auto", "docker", "local"), default="auto")
     group.add_argument("--network", choices=("auto", "toxiproxy", "builtin"), default="auto")
     group.add_argument("--env", action="append", metavar="NAME=VALUE", help="add to [env]")
+    group.add_argument("-n", "--lanes", metavar="LANES", help="trials at once (default: the cores)")
+    group.add_argument("--fresh", action="store_true", help="use nothing from an earlier command")
     group.add_argument("--output", type=Path, metavar="FOLDER", help="for histories and logs")
 
 
@@ -121,6 +122,8 @@ def options_of(arguments: Namespace) -> Options:
         backend=arguments.backend,
         network=arguments.network,
         output=arguments.output,
+        fresh=arguments.fresh,
+        reports=tuple(filter(None, map(given.get, ("json", "junit", "html", "markdown")))),
         env=tuple(map(_variable, arguments.env or ())),
     )
 

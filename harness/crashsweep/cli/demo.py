@@ -4,13 +4,16 @@ The reference is data here: it is copied out, and runs as any user's worker does
 """
 
 import json
+import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from crashsweep.cli import output
@@ -18,6 +21,7 @@ from crashsweep.cli.arguments import options_of
 from crashsweep.cli.sweeps import sweep_of
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
+from crashsweep.hosting.binaries import cache_folder
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.result import EXIT_STATUS, Report
 from crashsweep.report import terminal
@@ -27,6 +31,7 @@ FILES = Path(__file__).with_name("demo-files")
 # A wheel has its own copy of the reference. An editable install uses the checkout's.
 REFERENCE = FILES / "reference_worker"
 IN_CHECKOUT = Path(__file__).parents[3] / "reference_worker"
+PACKAGES = ("psycopg[binary]>=3.2.1", "redis>=5", "httpx>=0.25")
 FAULTS, POINTS = ("kill",), ("provider POST /charges",)
 # On the real clock nobody wants to wait for the reference's production timers.
 SHORT_TIMERS = {
@@ -86,12 +91,32 @@ def _folder(kept_in: Path | None) -> Iterator[Path]:
         yield folder
 
 
+def _python() -> str:
+    """The reference needs psycopg, which must not come into the user's own environment."""
+    if find_spec("psycopg"):
+        return sys.executable
+    home = cache_folder() / "demo" / "python{}.{}".format(*sys.version_info)
+    python, ready = str(home / "bin/python"), home / "installed"
+    if not (ready.exists() and Path(python).exists()):
+        output.say(f"installing the reference worker's packages into {home}, once")
+        make = [sys.executable, "-m", "venv", "--clear", str(home)]
+        for command in (make, [python, "-m", "pip", "install", "--quiet", *PACKAGES]):
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise CannotRun(
+                    f"`{shlex.join(command)}` failed. With pytest-crashsweep[reference] installed, "
+                    f"the demo does not need it.\n{(done.stdout + done.stderr).strip()[-1000:]}"
+                )
+        ready.touch()
+    return python
+
+
 def _unpack(folder: Path) -> None:
     # The targets get their usual names only now, so that pytest does not collect them in place.
     shutil.copytree(FILES, folder, ignore=shutil.ignore_patterns("__pycache__", "*.toml"))
     if not REFERENCE.is_dir():
         shutil.copytree(IN_CHECKOUT, folder / "reference_worker")
-    python = json.dumps(sys.executable, ensure_ascii=False)
+    python = json.dumps(_python(), ensure_ascii=False)
     for target in FILES.glob("*.toml"):
         text = target.read_text().replace('"python"', python)
         (folder / f"{target.stem}.crashsweep.toml").write_text(text, encoding="utf-8")

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from crashsweep.model.errors import CannotRun, UsageError
-from crashsweep.model.result import Report, TrialResult
+from crashsweep.model.result import Progress, Report, TrialResult
 from crashsweep.report import terminal
 from crashsweep.report.text import visible, visible_lines
 
@@ -29,7 +29,7 @@ def show(text: str) -> None:
 
 def say(text: str) -> None:
     _wipe()
-    print(visible(text), file=sys.stderr, flush=True)
+    print(visible(text) + "\n", end="", file=sys.stderr, flush=True)
 
 
 def complain(text: str) -> None:
@@ -41,10 +41,23 @@ def progress(trial: TrialResult, done: int, total: int) -> None:
     """A terminal gets one line that changes; a log gets a line for each trial that ran."""
     line = terminal.progress_line(trial, done, total)
     if sys.stderr.isatty():
-        width = shutil.get_terminal_size().columns - 1
-        print(f"\r\x1b[K{line[:width]}", end="", file=sys.stderr, flush=True)
+        _overwrite(line)
     elif not trial.same_as:
         say(line)
+
+
+def phase(run: Progress) -> None:
+    """A log gets a line when a recorded run ends, and every ten seconds of any run."""
+    line = terminal.phase_line(run)
+    if run.over or (not sys.stderr.isatty() and int(run.real_s) % 10 == 9):
+        say(line)
+    elif sys.stderr.isatty():
+        _overwrite(line)
+
+
+def _overwrite(line: str) -> None:
+    width = shutil.get_terminal_size().columns - 1
+    print(f"\r\x1b[K{line[:width]}", end="", file=sys.stderr, flush=True)
 
 
 def _wipe() -> None:

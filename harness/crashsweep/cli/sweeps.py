@@ -1,5 +1,6 @@
 """The commands that run trials or show their results."""
 
+import time
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -43,15 +44,18 @@ def run(arguments: Namespace) -> int:
 
 def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> tuple[Report, bool]:
     """The report, and whether the user interrupted the sweep."""
-    opening = open_session(target, options, output.say)
+    opening = open_session(target, options, output.say, tell=output.phase)
+    started = time.monotonic()
     with ExitStack() as stack:
         try:
             session = stack.enter_context(opening)
         except (CannotRun, RigFailure) as error:
-            return _unswept(target, options, str(error)), False
+            return _unswept(target, options, str(error), started), False
         except KeyboardInterrupt:
-            return _unswept(target, options, f"{INTERRUPTED} before the first trial"), True
+            return _unswept(target, options, f"{INTERRUPTED} before the first trial", started), True
         sweep = Sweep(session, checks)
+        if sweep.share():
+            output.say(sweep.forecast())
         try:
             sweep.run(sweep.share(), output.progress)
         except KeyboardInterrupt:
@@ -64,7 +68,7 @@ def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> 
 def points(arguments: Namespace) -> int:
     options, reports = replace(options_of(arguments), lanes=1), []
     for target in _targets(arguments.targets):
-        with open_session(target, options, output.say) as session:
+        with open_session(target, options, output.say, tell=output.phase) as session:
             reports.append(session.report())
     whole = combine(reports)
     output.show(terminal.render_points(whole.cases))
@@ -79,7 +83,7 @@ def replay(arguments: Namespace) -> int:
     options = replace(options_of(arguments), lanes=1, cases=(case,))
     output.check_writable(arguments)
     checks = load_checks(target.path, output.say)
-    with open_session(target, options, output.say) as session:
+    with open_session(target, options, output.say, tell=output.phase) as session:
         if session.recorded.problems.get(case):
             return _conclude(session.report(), arguments)
         runner = TrialRunner(session, checks)
@@ -107,7 +111,7 @@ def explore(arguments: Namespace) -> int:
     def tell(trial: TrialResult) -> None:
         output.say(f"{summary.outcome(trial):<12} {trial.id}")
 
-    with open_session(target, options, output.say) as session:
+    with open_session(target, options, output.say, tell=output.phase) as session:
         explorer = Explorer(session, search, checks, tell)
         try:
             explorer.run()
@@ -130,12 +134,18 @@ def _conclude(result: Report, arguments: Namespace) -> int:
     return EXIT_STATUS[result.verdict]
 
 
-def _unswept(target: Target, options: Options, why: str) -> Report:
+def _unswept(target: Target, options: Options, why: str, started: float) -> Report:
     problem = Problem(shown(target.path), "inconclusive", why)
     asked = (options.clock, options.backend, options.network)
     clock, backend, network = ("unknown" if choice == "auto" else choice for choice in asked)
     return Report(
-        clock, backend, network, problems=(problem,), strict=options.strict, shard=options.shard
+        clock,
+        backend,
+        network,
+        problems=(problem,),
+        strict=options.strict,
+        shard=options.shard,
+        real_s=round(time.monotonic() - started, 3),
     )
 
 

@@ -39,6 +39,8 @@ class Activity:
 
 class Clock(ABC):
     name: ClockName
+    # Its copy of the library that processes preload.
+    shim: Path | None = None
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
@@ -165,6 +167,7 @@ class VirtualClock(Clock):
     def __init__(self, loop: Loop, idle: IdleDetector, folder: Path) -> None:
         super().__init__(loop)
         self._idle, self._time = idle, SharedTime(folder, idle)
+        self.shim = self._time.shim
 
     def now(self) -> float:
         return self._time.now()

@@ -4,16 +4,20 @@ python -m crashsweep.config.definition    # writes target.schema.json afresh
 """
 
 import json
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from crashsweep.analysis.checks.catalogue import CHECKS
-from crashsweep.config import keys, routes
+from crashsweep.config import keys, routes, starts
+from crashsweep.config.envfile import read_env_files
 from crashsweep.config.keys import COMMAND, SCALAR, TEXT, TEXTS, Key, duration, integer, record
 from crashsweep.config.table import MOVE_UP, TOP_VALUES, Table, show
 from crashsweep.faults.kinds import DURATIONS, KINDS
-from crashsweep.model.target import Limits, Query, Service, Target
+from crashsweep.model.plan import DATA_LOST, HELD
+from crashsweep.model.target import BY_COMMAND, Limits, Query, Service, Target
 from crashsweep.stores.registry import STORES, spellings
 
 SCHEMA_FILE = Path(__file__).parents[1] / "target.schema.json"
@@ -21,7 +25,9 @@ SCHEMA_FILE = Path(__file__).parents[1] / "target.schema.json"
 
 def definition() -> dict[str, Key]:
     query = Key(_query, {"anyOf": [TEXT.schema, _by_store(TEXT, minProperties=1, maxProperties=1)]})
-    queries, env = keys.named(query, keys.free_names), keys.named(SCALAR, _variables)
+    look = Key(_look, {"anyOf": [query.schema, _BY_COMMAND.schema]})
+    queries, env = keys.named(look, keys.free_names), keys.named(SCALAR, _variables)
+    side = Key(_side, {"type": "string", "pattern": "^(before|after) "})
     rows = Key(_rows, {"type": "array", "items": {"type": "array"}})
     expect = record(
         effects=routes.by_route(integer(0, 10**6))("The number of effects, by route."),
@@ -29,7 +35,7 @@ def definition() -> dict[str, Key]:
     )
     case = record(
         refuse=routes.by_route(integer(400, 599))("The status with which each route refuses."),
-        enqueue=COMMAND("Used in place of the top-level enqueue."),
+        enqueue=starts.ENQUEUE("Used in place of the top-level enqueue."),
         env=env("Added to [env]."),
         expect=expect("What this case's clean run must do. Nothing is inherited from [expect]."),
     )
@@ -50,14 +56,22 @@ def definition() -> dict[str, Key]:
         reason=TEXT("Why the failure is acceptable.", "say why this failure is acceptable"),
         when=keys.choice(("before", "after"))("Only on this side of the point."),
         case=TEXT("Only in this case."),
+        process=TEXT("Only in this process: worker, web, enqueue or a sidecar."),
+        variant=keys.choice((HELD, DATA_LOST.replace(" ", "-")))(
+            "Only this variant of the fault.", enum=[HELD, DATA_LOST]
+        ),
+        to=side('Where the window ends, such as "before provider POST /notify".'),
+        **{"from": side('Where the window begins, such as "after postgres UPDATE alerts".')},
     )
     return dict(  # noqa: C408
-        worker=COMMAND(
-            "Runs one worker, until it is stopped. Commands run without a shell.",
+        worker=starts.PROCESS(
+            "Runs one worker, until it is stopped or on a schedule. Commands run without a shell.",
             'give the command that runs one worker, such as worker = "python worker.py"',
+            unless="web",
         ),
-        enqueue=COMMAND(
-            "Adds one job, then exits. {job} is a fresh 9-digit id, and {job_uuid} a UUID.",
+        web=COMMAND("Serves HTTP on {web_port}, for enqueue and for webhooks."),
+        enqueue=starts.ENQUEUE(
+            "A command or a request that adds one job. {job} is a fresh id, and {job_uuid} a UUID.",
             'give the command that adds one job, such as enqueue = "python enqueue.py {job}"',
         ),
         services=keys.choices(spellings(), "service")(
@@ -75,13 +89,15 @@ def definition() -> dict[str, Key]:
             "Ports that a process may connect to without the relay, such as a metrics agent's."
         ),
         env=env("Variables for every command. Names in braces are replaced."),
-        sidecar=keys.named(COMMAND, _sidecars)("Other processes, faulted like a worker, by name."),
+        env_file=Key(read_env_files, TEXTS.schema)("Files of NAME=VALUE lines, under [env]."),
+        sidecar=keys.named(starts.PROCESS, _sidecars)("Other processes, faulted like a worker."),
         service=Key(_services, _by_store(_SERVICE))("How each store is run."),
         state=queries("Named queries whose rows must end as in a clean run."),
         invariant=queries("Named queries that must return no rows, however the job ends."),
         expect=expect("What the default case's clean run must do, for each job."),
         route=routes.ROUTES(f"The provider's endpoints, such as {routes.EXAMPLE}."),
         provider=routes.PROVIDERS("Presets or your own fakes. One named stripe needs no key."),
+        webhook=starts.WEBHOOKS("The provider's calls back to web, by the name of their event."),
         case=keys.named(case)("Variations of the job, each recorded and swept on its own."),
         fault=Key(_durations, keys.named(_FAULT).schema)(
             "Settings of the faults that have a duration.", propertyNames={"enum": [*DURATIONS]}
@@ -113,8 +129,27 @@ def _version(table: Table, key: str) -> str | None:
     return table.scalar(key).strip() or None
 
 
+def _address(table: Table, key: str) -> tuple[str, int]:
+    found = re.fullmatch(r"([\w.-]{1,253}):(\d{1,5})", table.scalar(key).strip().lower(), re.ASCII)
+    if not (found and 0 < int(found[2]) < 65536):
+        raise table.wrong(key, 'a host and a port, such as "db:5432"')
+    return found[1], int(found[2])
+
+
+def _side(table: Table, key: str) -> tuple[str, str]:
+    if found := re.fullmatch(r"(before|after)\s+(.+)", table.text(key), re.DOTALL | re.IGNORECASE):
+        return found[1].lower(), found[2]
+    raise table.wrong(key, 'a side and a point, such as "after provider POST /charges"')
+
+
+# The keys of a service that replace one of its names in braces.
+_LOGIN = {"user": "user", "database": "name"}
 _FAULT = record(duration=duration(forever=True, zero=True)('How long it lasts, or "forever".'))
+_BY_COMMAND = record(command=COMMAND("Each line that it prints is a row.", "give the command"))
 _SERVICE = record(
+    address=Key(_address, TEXT.schema)('One that the app has written in, such as "db:5432".'),
+    user=TEXT("The account that the app has written in."),
+    database=TEXT("The database that the app has written in."),
     version=Key(_version, {"type": ["string", "number"]})("The server's version."),
     image=TEXT("The container image, for the docker backend."),
     settings=Key(Table.table, {"type": "object"})("The server's configuration parameters."),
@@ -129,7 +164,11 @@ def _services(top: Table, key: str) -> dict[str, Service]:
             raise table.error(name, f"{store} is configured twice; keep one of the tables")
         given = _SERVICE.read(table, name)
         settings = dict(_settings(table.table(name).table("settings"), STORES[store].booleans))
-        services[name] = Service(store, **given | {"settings": settings})
+        login = {part: given.pop(key) for key, part in _LOGIN.items() if key in given}
+        for key, part in _LOGIN.items():
+            if part in login and part not in STORES[store].parts():
+                raise table.table(name).error(key, f"{store} has none; remove it")
+        services[name] = Service(store, **given | {"settings": settings, "login": login})
     return services
 
 
@@ -140,6 +179,12 @@ def _settings(table: Table, booleans: tuple[str, str]) -> Iterator[tuple[str, st
             yield from ((f"{key}.{k}", v) for k, v in _settings(table.table(key), booleans))
         else:
             yield key, booleans[not value] if isinstance(value, bool) else table.scalar(key)
+
+
+def _look(table: Table, key: str) -> Query:
+    if isinstance(value := table.data[key], dict) and BY_COMMAND in value:
+        return Query(BY_COMMAND, shlex.join(_BY_COMMAND.read(table, key)["command"]))
+    return _query(table, key)
 
 
 def _query(table: Table, key: str) -> Query:

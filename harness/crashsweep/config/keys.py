@@ -16,10 +16,14 @@ class Key:
     schema: Mapping[str, Any]
     # Of one that is required: what to say if it is not there.
     missing: str | None = None
+    # It is not required beside this other key.
+    unless: str | None = None
 
-    def __call__(self, description: str, missing: str | None = None, **schema: Any) -> "Key":
+    def __call__(
+        self, description: str, missing: str | None = None, unless: str | None = None, **schema: Any
+    ) -> "Key":
         described = {**self.schema, "description": description, **schema}
-        return replace(self, schema=described, missing=missing)
+        return replace(self, schema=described, missing=missing, unless=unless)
 
 
 def _one_or_more(item: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,14 +68,18 @@ def read_keys(table: Table, keys: Mapping[str, Key]) -> dict[str, Any]:
             # TOML gives a top-level key to the table above it, if there is one.
             if not table.place and (holder := next(_holders(table, name), None)):
                 raise holder.misplaced(name)
-            raise table.error(name, f"missing; {key.missing}")
+            if key.unless not in table.data:
+                raise table.error(name, f"missing; {key.missing}")
     return {name: key.read(table, name) for name, key in keys.items() if name in table}
 
 
 def object_schema(keys: Mapping[str, Key]) -> dict[str, Any]:
-    required = [name for name, key in keys.items() if key.missing]
+    required = [name for name, key in keys.items() if key.missing and not key.unless]
     properties = {name: key.schema for name, key in keys.items()}
     schema = {"type": "object", "additionalProperties": False, "properties": properties}
+    for name, key in keys.items():
+        if key.unless:
+            schema["anyOf"] = [{"required": [name]}, {"required": [key.unless]}]
     return schema | ({"required": required} if required else {})
 
 
@@ -109,7 +117,7 @@ def free_names(table: Table) -> Iterator[str]:
     """The keys of a table that would swallow a misplaced top-level key in silence."""
     for key, value in table.data.items():
         # A query or a sidecar may well be called `jobs`.
-        own = key in ("jobs", "workers") and isinstance(value, str | list | dict)
+        own = key in ("jobs", "workers", "web") and isinstance(value, str | list | dict)
         if key in TOP_VALUES and not own:
             raise table.misplaced(key)
         if not key.strip():

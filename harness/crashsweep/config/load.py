@@ -1,6 +1,6 @@
 """Reads a target file. Whatever is wrong with it is a `UsageError` that says where and what."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,22 @@ from crashsweep.config.options import fault_names
 from crashsweep.config.table import TOP_VALUES, Table, show
 from crashsweep.config.tomlfile import read_toml
 from crashsweep.model.errors import UsageError, nearest
-from crashsweep.model.target import DEFAULT_CASE, Accept, Case, Expect, Limits, Service, Target
+from crashsweep.model.plan import ENQUEUE, WEB, WORKER
+from crashsweep.model.target import (
+    BY_COMMAND,
+    DEFAULT_CASE,
+    Accept,
+    Case,
+    Expect,
+    Limits,
+    Service,
+    Target,
+    WebRequest,
+)
 from crashsweep.stores.registry import spellings
 
 # The keys that `Target` has under another name.
 _FIELDS = {
-    "sidecar": "sidecars",
     "invariant": "invariants",
     "route": "routes",
     "provider": "providers",
@@ -43,21 +53,46 @@ def _target(top: Table, given: dict[str, Any]) -> Target:
     queries = [(table, name, each[name]) for table, each in tables for name in each]
     queries += [(top, "escalated", given["escalated"])] if "escalated" in given else []
     for table, name, query in queries:
-        if query.store not in services:
+        if query.store not in (*services, BY_COMMAND):
             forms = " or ".join(map(query_form, services))
             hint = f", or write it as {forms}" if isinstance(table.data[name], str) else ""
             raise table.error(name, f"this query needs {query.store}; add it to services{hint}")
     cases = _cases(top, given.pop("case", {}), given.pop("expect", {}), given.get("state", {}))
+    sidecars = given.pop("sidecar", {})
+    processes = {WORKER: given.get("worker", ((), None)), **sidecars}
+    _check_web(top, given, cases, sidecars)
+    roles = [*processes, ENQUEUE, *([WEB] if "web" in given else [])]
+    accepts = [_accept(table, each, cases, roles) for table, each in given.pop("accept", ())]
     given |= {
+        "worker": processes[WORKER][0],
+        "sidecars": {name: command for name, (command, _) in sidecars.items()},
+        "schedules": {name: schedule for name, (_, schedule) in processes.items() if schedule},
+        "webhooks": tuple(given.pop("webhook", {}).values()),
         # A link to a target file runs in the link's folder.
         "path": top.file.parent.resolve() / top.file.name,
         "services": tuple(services.values()),
         "faults": fault_names(given.get("faults", ())) or None,
         "cases": tuple(cases.values()),
-        "accepts": tuple(_accept(table, each, cases) for table, each in given.pop("accept", ())),
+        "accepts": tuple(accepts),
         "limits": Limits(**given.pop("limit", {})),
     }
     return Target(**{_FIELDS.get(key, key): value for key, value in given.items()})
+
+
+def _check_web(
+    top: Table, given: Mapping[str, Any], cases: Mapping[str, Case], sidecars: Collection[str]
+) -> None:
+    if "web" in given:
+        if WEB in sidecars:
+            raise top.table("sidecar").error(WEB, "`web` has this name; rename the sidecar")
+        return
+    enqueues = [given["enqueue"], *(case.enqueue for case in cases.values())]
+    if given.get("webhook") or any(isinstance(each, WebRequest) for each in enqueues):
+        for table in (top.table(key) for key, value in top.data.items() if isinstance(value, dict)):
+            if WEB in table:
+                raise table.misplaced(WEB)
+        example = 'web = "gunicorn shop.wsgi --bind 127.0.0.1:{web_port}"'
+        raise top.error("web", f"missing; requests and webhooks need a server, such as {example}")
 
 
 def _cases(
@@ -81,7 +116,14 @@ def _cases(
     return cases
 
 
-def _accept(table: Table, given: dict[str, Any], cases: Mapping[str, Case]) -> Accept:
+def _accept(
+    table: Table, given: dict[str, Any], cases: Collection[str], roles: Collection[str]
+) -> Accept:
     if (case := given.get("case", DEFAULT_CASE)) not in cases:
         raise table.error("case", f"unknown case {show(case)}; {nearest(case, cases)}")
+    if (role := given.get("process", WORKER)) not in roles:
+        raise table.error("process", f"unknown process {show(role)}; {nearest(role, roles)}")
+    if variant := given.get("variant"):
+        given["variant"] = variant.replace("-", " ")
+    given["start"], given["end"] = given.pop("from", None), given.pop("to", None)
     return Accept(faults=given.pop("fault"), points=given.pop("point", ("*",)), **given)

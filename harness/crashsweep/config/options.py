@@ -35,10 +35,17 @@ class Options:
     env: tuple[tuple[str, str], ...] = ()
     # Start no further trial once one has failed.
     exitfirst: bool = False
+    # Use nothing that an earlier command has kept.
+    fresh: bool = False
+    # The files that this command will write, which are no input of `setup`.
+    reports: tuple[Path, ...] = ()
 
 
 def chosen_faults(target: Target, options: Options) -> tuple[str, ...]:
-    return options.faults or target.faults or DEFAULT_FAULTS
+    """Those for webhooks are left out of a list, such as `all`, where the target has none."""
+    chosen = options.faults or target.faults or DEFAULT_FAULTS
+    possible = tuple(name for name in chosen if target.webhooks or not KINDS[name].of_webhooks)
+    return possible or chosen
 
 
 def fault_names(words: Iterable[str]) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ def _idempotency(table: Table, key: str) -> Any:
 _WAYS = choice(("key", "none", "natural"))
 _PLACES = record(header=TEXT("A header's name."), field=TEXT("A field of the body or the query."))
 _SOURCE = Key(_source, {**_PLACES.schema, "minProperties": 1, "maxProperties": 1})
-_OTHER = Key(lambda table, key: _bare_route(table, key, table.text(key)).name, TEXT.schema)
+OTHER = Key(lambda table, key: _bare_route(table, key, table.text(key)).name, TEXT.schema)
 _GLOBS = Key(
     lambda table, key: () if table.data[key] == [] else TEXTS.read(table, key),
     {"type": ["string", "array"], "items": TEXT.schema},
@@ -75,11 +75,11 @@ _ROUTE = record(
     replay_errors=FLAG("Whether a 500 after acting is stored under its key, and replayed."),
     takes=duration(zero=True)("How long a request stays in flight."),
     deadline=_SOURCE("Where a request carries the Unix time after which it is refused."),
-    lookup=_OTHER('The route that finds an effect, such as "GET /charges/{reference}".'),
-    undone_by=_OTHER("The route that compensates this one."),
+    lookup=OTHER('The route that finds an effect, such as "GET /charges/{reference}".'),
+    undone_by=OTHER("The route that compensates this one."),
     delivery=choice(get_args(Delivery))("How many effects are right.", default=Route.delivery),
     varies=_GLOBS("Fields that may differ from the clean run's, and between attempts."),
-    same_as=_OTHER("A route that does the same thing. Their effects count together."),
+    same_as=OTHER("A route that does the same thing. Their effects count together."),
 )
 _PROVIDER = record(
     host=Key(lambda table, key: _host(table, key, table.text(key)), TEXT.schema)("Its host name."),

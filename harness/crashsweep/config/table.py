@@ -28,6 +28,8 @@ TOP_VALUES = (
     "escalated",
     "faults",
     "direct",
+    "web",
+    "env_file",
 )
 MOVE_UP = "move it above the first [table] line"
 

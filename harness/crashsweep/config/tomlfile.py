@@ -1,5 +1,6 @@
 """From a path to parsed TOML, or to a `UsageError` that says what kept it from being read."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -12,8 +13,8 @@ from crashsweep.model.secrets import redact
 MAX_FILE = 4 * 2**20
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    if problem := _unreadable(path):
+def read_text(path: Path, if_missing: str) -> str:
+    if problem := _unreadable(path, if_missing):
         raise UsageError(f"{path}: {problem}")
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -24,23 +25,32 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
     if "\0" in text:
         raise UsageError(f"{path}: is not UTF-8 text; save the file as UTF-8")
+    return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if os.path.isdir(path):  # noqa: PTH112 (it never raises)
+        raise UsageError(
+            f"{path}: is a folder; name a target file, such as {path / 'crashsweep.toml'}"
+        )
+    text = read_text(path, "no such file; `crashsweep init` writes one")
     try:
         return tomllib.loads(text, parse_float=WrittenFloat)
     except ValueError as error:
         raise UsageError(f"{path}: broken TOML: {error}{_quote_line(text, str(error))}") from None
 
 
-def _unreadable(path: Path) -> str | None:
+def _unreadable(path: Path, if_missing: str) -> str | None:
     try:
         size = path.stat().st_size
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        return "no such file; `crashsweep init` writes one"
+        return if_missing
     except OSError as error:
         return f"cannot be read: {error.strerror}"
     if path.is_dir():
-        return f"is a folder; name a target file, such as {path / 'crashsweep.toml'}"
+        return "is a folder"
     if size > MAX_FILE:
-        return f"is over the limit of {MAX_FILE // 2**20} MB for a target file"
+        return f"is over the limit of {MAX_FILE // 2**20} MB"
     return None
 
 

@@ -1,6 +1,6 @@
 """All that a fault's script can see and do. A lane provides it."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,6 +23,14 @@ class HeldConnection(Protocol):
     def cut(self) -> None: ...
     def close(self) -> None: ...
     def demote(self) -> None: ...
+
+
+class Callback(Protocol):
+    """A webhook: when it is first sent, how often it must be accepted, and its attempts so far."""
+
+    due: float
+    owed: int
+    attempts: int
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,8 @@ class FaultContext:
     recover_store: Callable[[], None]
     fail_next: Callable[[Failure], None]
     fail_always: Callable[[Failure], None]
+    # The webhooks that the held call brings, which have yet to be sent.
+    callbacks: Callable[[], Sequence[Callback]]
 
     mark: Callable[[str, ActionKind], None]
     # The fault may have done nothing, so the trial cannot pass.

@@ -38,6 +38,10 @@ def calls(point: Point) -> bool:
     return past_enqueue(point) and point.service in CALLS
 
 
+def calls_back(point: Point) -> bool:
+    return past_enqueue(point) and point.calls_back
+
+
 class Hopeless(NamedTuple):
     """Of a fault that hits every attempt at a call, so that the job cannot succeed."""
 
@@ -59,6 +63,7 @@ class Kind:
     duration: float | None = None
     lasts_as: str | None = None
     before_only: bool = False
+    after_only: bool = False
     # A trial for each, with what the point's store must be able to do for it.
     variants: Mapping[str | None, Ability | None] = field(default_factory=lambda: {None: None})
     # The provider must be told before it sees the request, whichever side it is to fail on.
@@ -72,14 +77,21 @@ class Kind:
     hopeless: Hopeless | None = None
     # The provider refuses for good, so any retry is a mistake.
     permanent: bool = False
+    # The way to put right a job that it makes end wrongly, in place of the check's own advice.
+    fix: str | None = None
     # What becomes of the held operation. Planning shares a result between trials only by this.
     #   killed    its process dies         cut        its connection closes
     #   silenced  its connection hangs     signalled  it goes on, in a process told to stop
     fate: Literal["killed", "cut", "silenced", "signalled"] | None = None
 
+    @property
+    def of_webhooks(self) -> bool:
+        return self.lands is calls_back
+
 
 _GRACEFUL = partial(Kind, variants={None: None, HELD: None}, fate="signalled")
 _ON_A_CALL = partial(Kind, lands=calls, before_only=True)
+_ON_A_WEBHOOK = partial(Kind, lands=calls_back, default=True, after_only=True)
 
 KINDS = {
     "kill": Kind(scripts.kill, everywhere, default=True, idle=True, fate="killed"),
@@ -92,6 +104,24 @@ KINDS = {
     "race": Kind(scripts.race, workers, default=True),
     "http-429": _ON_A_CALL(scripts.http_429, default=True, duration=5.0, probed=True),
     "http-500": Kind(scripts.http_500, calls, default=True, at_request=True, probed=True),
+    "webhook-twice": _ON_A_WEBHOOK(
+        scripts.webhook_twice,
+        fix="store the event's id in the transaction that acts on it, and skip one that is stored",
+    ),
+    "webhook-early": _ON_A_WEBHOOK(
+        scripts.webhook_early,
+        fix="find the job by your own id, and let no later write undo the handler's; or answer "
+        "an event that is too early with an error, so that it comes again",
+    ),
+    "webhook-late": _ON_A_WEBHOOK(
+        scripts.webhook_late,
+        duration=3600.0,
+        fix="before giving up on a webhook, look the effect up at the provider",
+    ),
+    "webhook-lost": _ON_A_WEBHOOK(
+        scripts.webhook_lost,
+        fix="when no webhook has come by a deadline, look the effect up at the provider",
+    ),
     "sigterm-group": _GRACEFUL(partial(scripts.sigterm, group=True)),
     "outage": Kind(scripts.outage, duration=30.0, probed=True, fate="cut"),
     "restart": Kind(

@@ -2,9 +2,9 @@
 
 import math
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from crashsweep.faults.context import FaultContext, Steps
+from crashsweep.faults.context import Callback, FaultContext, Steps
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Failure
 from crashsweep.model.plan import DATA_LOST, HELD
@@ -147,4 +147,40 @@ async def http_500(at: FaultContext) -> None:
 
 async def always(status: int, at: FaultContext) -> None:
     at.fail_always(Failure(status))
+    at.connection.release()
+
+
+def _callbacks(at: FaultContext, what: str) -> Sequence[Callback]:
+    if found := at.callbacks():
+        at.say(f"the webhook {what}")
+    else:
+        at.doubt("the call that was held brought no webhook")
+    return found
+
+
+async def webhook_twice(at: FaultContext) -> None:
+    for callback in _callbacks(at, "will come again after its 2xx"):
+        callback.owed = 2
+    at.connection.release()
+
+
+async def webhook_early(at: FaultContext) -> None:
+    """The handler may wait for a lock that the caller holds, so the reply is not held for long."""
+    callbacks = _callbacks(at, "comes before the call's own reply")
+    for callback in callbacks:
+        callback.due = at.now()
+    await at.until(lambda: all(callback.attempts for callback in callbacks), FINE)
+    at.connection.release()
+
+
+async def webhook_late(at: FaultContext) -> None:
+    delay = min(at.duration, at.horizon / 2)
+    for callback in _callbacks(at, f"will be {spell(delay)} late"):
+        callback.due += delay
+    at.connection.release()
+
+
+async def webhook_lost(at: FaultContext) -> None:
+    for callback in _callbacks(at, "is lost"):
+        callback.owed = 0
     at.connection.release()

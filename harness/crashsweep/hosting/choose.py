@@ -70,3 +70,13 @@ def remove_containers(run: str) -> None:
     """Remove the containers of the run that had this folder, if their engine still answers."""
     with suppress(CannotRun, RigFailure), closing(find_engine()) as engine:
         engine.remove_run(run)
+
+
+def identity(backend: BackendName, wanted: list[tuple[Program, Service]]) -> list[object]:
+    """Differs whenever another build of one of those servers would run."""
+    if backend == "docker":
+        with closing(find_engine()) as engine, engine.guard("look at an image"):
+            names = (images.mirrored(images.of(*each)) for each in wanted)
+            return [engine.api.inspect_image(name)["Id"] for name in names]
+    found = (binaries.provide(*each, lambda _: None) for each in wanted)
+    return [(binary, binary.path.stat().st_mtime_ns) for binary in found]

@@ -67,7 +67,7 @@ class Changes:
         self._queue |= changed if of_queue else set()
         if changed and answer.idle and key not in self._chores:
             where = connection.role, connection.service, redact(said.text)
-            self._chores[key] = Point(said.name, *where, *key, 1, None)
+            self._chores[key] = Point(said.name, *where, *key, 1, None, formerly=said.formerly)
 
     def _changed(self) -> set[str]:
         self._reads += 1

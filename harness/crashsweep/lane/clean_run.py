@@ -1,5 +1,7 @@
 """A job with no fault."""
 
+import time
+from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 
@@ -15,10 +17,13 @@ from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.watch import Minutes
 from crashsweep.model.baseline import Recording, Trace
+from crashsweep.model.durations import spell
 from crashsweep.model.history import Operation, Place
 from crashsweep.model.plan import ENQUEUE, WORKER
-from crashsweep.model.thresholds import POLLS_AFTER, REAL_QUIET, STARTING
+from crashsweep.model.secrets import redact
+from crashsweep.model.thresholds import MAX_POINTS, POLLS_AFTER, REAL_QUIET, RENEWALS, STARTING
 from crashsweep.relay.connection import Connection
+from crashsweep.workers.supervisor import ended_badly
 
 
 class CleanRun(RecordingScript):
@@ -26,7 +31,8 @@ class CleanRun(RecordingScript):
 
     def __init__(self, run: Run, silence: float, pause: float | None) -> None:
         super().__init__(run, silence)
-        self._pause = pause
+        self._pause, self._began = pause, time.monotonic()
+        self._next_check = 0
         self._traces: list[tuple[int, tuple[Trace, ...]]] = []
         self._contents: list[tuple[int, dict[str, Place]]] = []
         self._read_at = -1.0
@@ -49,6 +55,8 @@ class CleanRun(RecordingScript):
             queue=self._changes.queue(),
             echoed=frozenset(run.jobs.echoed),
             contents=tuple(self._contents),
+            logs=run.logs(),
+            real_s=time.monotonic() - self._began,
         )
 
     def sent(self, connection: Connection, sent: Sent) -> None:
@@ -62,6 +70,35 @@ class CleanRun(RecordingScript):
     def resting(self) -> None:
         if self._working:
             super().resting()
+        if self._working and self._run.writer.progress >= self._next_check:
+            self._next_check = self._run.writer.progress * 9 // 8 + 1
+            self._check_that_it_ends()
+
+    def _check_that_it_ends(self) -> None:
+        run, events = self._run, self._run.writer.events
+        if run.writer.progress < RENEWALS:
+            return
+        run.rig.check_refusals()
+        own = [e for e in events if isinstance(e, Operation) and e.role != ENQUEUE]
+        times = Counter((op.shape, op.reply) for op in own if op.jobs or op.call)
+        (shape, _), count = times.most_common(1)[0] if times else (("", ""), 0)
+        if not (alike := [op for op in own if op.shape == shape]):
+            return
+        repeats = f"{alike[0].name} has come {count:,} times in {spell(run.now)}"
+        slow = time.monotonic() - self._began > run.rig.target.limits.computing
+        paced = (
+            count >= RENEWALS and alike[-1].at - alike[0].at > RENEWALS and alike[-1] in own[-99:]
+        )
+        if len(own) > MAX_POINTS and len(job_operations(events)) > MAX_POINTS:
+            how = f"has not ended the job after {MAX_POINTS:,} points, the limit: {repeats}"
+        elif slow and paced and not run.rig.ledger.effects:
+            how = (
+                f"does not end the job, even with no fault: {repeats}, with no effect so far. If "
+                "the job is just long, raise `computing` under [limit]"
+            )
+        else:
+            return
+        raise ended_badly(run.supervisor.processes[alike[-1].process], how)
 
     def _paused(self) -> None:
         self._inspect_all()
@@ -73,16 +110,22 @@ class CleanRun(RecordingScript):
 
     async def _play(self) -> None:
         run = self._run
+        await run.start_web()
         for index in run.jobs.make(run.rig.target.jobs):
             await run.enqueue(index)
-        run.writer.add(observe.observation(run.rig, run.jobs.all, "enqueued"))
+        run.observe("enqueued")
         self._changes, self._working = Changes(run), True
         if run.classifier.profile.irregular:
             self._minutes = Minutes(run.writer)
         run.supervisor.start_all()
         await self._to_the_end()
         self._paused()
-        run.writer.add(observe.observation(run.rig, run.jobs.all, "final"))
+        run.observe("final")
+        for delivery in run.webhooks.deliveries:
+            if delivery.last and not delivery.accepted:
+                said = f"{delivery.last}: {' '.join(delivery.last.body.split())[:300]}"
+                how = f"never accepted the webhook {delivery.hook.name} ({redact(said)})"
+                raise run.web.trouble(how)
         if self._pause is not None:
             self._working = False
             await self._just_after_a_claim(self._pause)

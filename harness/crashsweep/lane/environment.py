@@ -1,8 +1,9 @@
 """The variables and the names in braces that lead a process to its own relay ports."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from crashsweep.model.target import Service, fill
 from crashsweep.stores.registry import STORES
 from crashsweep.system.sockets import LOOPBACK
 
@@ -14,11 +15,12 @@ def variable(service: str) -> str:
     return f"{_prefix(service).upper()}_URL"
 
 
-def addresses(ports: Mapping[str, int]) -> dict[str, str]:
+def addresses(ports: Mapping[str, int], services: Iterable[Service]) -> dict[str, str]:
     names: dict[str, str] = {}
+    logins = {service.name: service.login for service in services}
     for service, port in ports.items():
         if store := STORES.get(service):
-            parts = {"url": store.url(port), **store.parts()}
+            parts = {"url": store.url(port, **logins[service]), **store.parts(), **logins[service]}
         else:
             parts = {"url": f"{_CALLS[service][1]}://{LOOPBACK}:{port}"}
         parts |= {"host": LOOPBACK, "port": str(port)}
@@ -26,11 +28,12 @@ def addresses(ports: Mapping[str, int]) -> dict[str, str]:
     return names
 
 
-def base_environment(names: Mapping[str, str]) -> dict[str, str]:
-    """The caller's environment, less whatever leads to the caller's servers."""
+def base_environment(names: Mapping[str, str], from_file: Mapping[str, str]) -> dict[str, str]:
+    """The caller's environment and `env_file`, less whatever leads to the caller's servers."""
     exported = [*map(variable, (*STORES, *_CALLS)), "SMTP_HOST", "SMTP_PORT"]
     scrubbed = {*exported, *(name for store in STORES.values() for name in store.scrubbed)}
     env = {name: value for name, value in os.environ.items() if name not in scrubbed}
+    env |= {name: fill(value, names) for name, value in from_file.items()}
     env |= {name: names[name.lower()] for name in exported if name.lower() in names}
     for name in ("NO_PROXY", "no_proxy"):
         env[name] = ",".join(filter(None, [env.get(name), LOOPBACK, "localhost"]))

@@ -6,10 +6,11 @@ from functools import partial
 
 from crashsweep.faults.context import Condition, FaultContext
 from crashsweep.faults.kinds import DURATIONS, KINDS
-from crashsweep.lane.peer import Peer
+from crashsweep.lane.peer import Peer, stand_in_for_web
 from crashsweep.lane.run import Run
 from crashsweep.lane.status import StatusReader
 from crashsweep.lane.trigger import HeldOperation
+from crashsweep.model.plan import WEB
 
 
 def context_of(
@@ -23,7 +24,9 @@ def context_of(
         return min(seconds, run.horizon / 2) if rig.real and seconds < math.inf else seconds
 
     async def run_peer(enough: Condition, limit: float) -> None:
-        if why := await Peer(run, status.baseline, process).compete(enough, limit):
+        if process.launch.role == WEB and rig.target.web:
+            await stand_in_for_web(run, status.baseline, limit)
+        elif why := await Peer(run, status.baseline, process).compete(enough, limit):
             doubt(why)
 
     def refuse_writes(refuse: bool) -> None:
@@ -50,13 +53,14 @@ def context_of(
         alongside=run.scheduler.start,
         run_peer=run_peer,
         kill=partial(run.supervisor.kill, process),
-        slow_down=partial(run.relay.slow_down, process.launch.name, rig.clock),
+        slow_down=partial(run.relay.slow_down, process.launch.name),
         refuse_connections=partial(run.relay.refuse, service),
         refuse_writes=refuse_writes,
         crash_store=partial(rig.crash, service),
         recover_store=partial(rig.recover, service),
         fail_next=rig.ledger.fail_next,
         fail_always=rig.ledger.fail_always,
+        callbacks=run.webhooks.unsent,
         mark=partial(run.act, process.launch.name),
         doubt=doubt,
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Event, Idle, Operation
+from crashsweep.model.history import Event, Fired, Idle, Lifecycle, Operation
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.provider.ledger import Ledger
 
@@ -18,6 +18,8 @@ class HistoryWriter:
         self.events = list(earlier)
         self._folded: dict[str, Idle] = {}
         self._calls = 0
+        # The starts of scheduled runs that have yet to do anything.
+        self._starts: dict[str, Lifecycle] = {}
         # The job's operations and the idle ones so far, and who made the last idle one.
         self.progress = self.polls = 0
         self.last_talker = ""
@@ -33,7 +35,12 @@ class HistoryWriter:
     def so_far(self) -> tuple[Event, ...]:
         return *self.events, *self._folded.values(), *self._ledger.calls[self._calls :]
 
+    def add_if_it_acts(self, event: Lifecycle) -> None:
+        self._starts[event.process] = event
+
     def add(self, event: Event, *, moves: bool = True) -> None:
+        if self._starts and isinstance(event, Operation | Fired | Lifecycle):
+            self.events += filter(None, [self._starts.pop(event.process, None)])
         calls = self._ledger.calls[self._calls :]
         self.events += [*self._folded.values(), *calls, event]
         self._folded.clear()
@@ -45,7 +52,7 @@ class HistoryWriter:
         if isinstance(event, Operation):
             self.progress += 1
             self.operations_by[event.process] += 1
-            self.claimed |= bool(event.jobs) and event.role != ENQUEUE
+            self.claimed |= bool(event.jobs) and event.role != ENQUEUE and not event.submits
         if len(self.events) > MAX_EVENTS:
             raise CannotRun(f"the history passed the limit of {MAX_EVENTS:,} events")
 

@@ -9,34 +9,42 @@ from crashsweep.faults.context import never
 from crashsweep.lane import observe
 from crashsweep.lane.messages import FineSteps
 from crashsweep.lane.recording import RecordingScript
-from crashsweep.lane.run import Run
+from crashsweep.lane.run import LONGEST_START, Run
 from crashsweep.lane.scheduler import Director, Wait
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.watch import Minutes
 from crashsweep.model.baseline import IdleProfile
+from crashsweep.model.durations import spell
+from crashsweep.model.errors import CannotRun
 from crashsweep.model.history import Lifecycle
-from crashsweep.model.plan import SETUP
+from crashsweep.model.plan import SETUP, WORKER
 from crashsweep.model.thresholds import LEAP, LEAPS, REAL_QUIET, STARTING
 from crashsweep.relay.connection import Connection
+from crashsweep.system.filetrace import FileTrace, Touched
 from crashsweep.workers.supervisor import ended_badly
 
 LONGEST_SETUP = 3600.0
-LONGEST_START = 60.0
 
 
 class SetupRun(Director):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def perform(self, command: Sequence[str]) -> None:
-        self._run.play(self, self._play(command))
+    def perform(self, command: Sequence[str]) -> Touched | None:
+        """Gives the files that it looked at, unless it has asked the provider as well."""
+        trace = None if self._run.rig.real else FileTrace()
+        try:
+            self._run.play(self, self._play(command, trace))
+        finally:
+            touched = trace.finish() if trace else None
+        return None if self._run.rig.ledger.calls or self._run.rig.target.direct else touched
 
     def next_step(self) -> float:
         """No faster than real time, since the command may wait on the outside world."""
         return 0.001 if self._run.rig.loop.run(0.01) else 0.01
 
-    async def _play(self, command: Sequence[str]) -> None:
-        process = self._run.supervisor.spawn(SETUP, command, {})
+    async def _play(self, command: Sequence[str], trace: FileTrace | None) -> None:
+        process = self._run.supervisor.spawn(SETUP, command, {}, trace.enter if trace else None)
         if not await self._run.scheduler.until(lambda: process.ended, LONGEST_SETUP):
             raise ended_badly(process, "had not ended after an hour")
         if process.status:
@@ -66,7 +74,8 @@ class IdleRun(RecordingScript):
             calls=set(map(call_shape, run.rig.ledger.calls)),
             services=run.traffic.services,
             busiest=run.rig.clock.busiest,
-            exiting={event.role for event in exits if not event.after_jump},
+            exiting={event.role for event in exits if not event.after_jump}
+            | {*run.rig.target.schedules},
             impatient={event.role for event in exits if event.after_jump},
         )
 
@@ -75,11 +84,11 @@ class IdleRun(RecordingScript):
 
     async def _play(self) -> None:
         run = self._run
+        await run.start_web()
+        self._inspect_all()
         run.supervisor.start_all()
-        name, worker = next(iter(run.supervisor.processes.items()))
-        limit = LONGEST_START if run.rig.real else max(run.horizon, LONGEST_START)
-        if not await self._wait(run.scheduler.until(lambda: name in run.traffic.connected, limit)):
-            raise self._never_connected(worker)
+        if run.rig.target.worker:
+            await self._until_connected(f"{WORKER} 1")
         start, end = run.now, run.now + run.horizon
         if run.rig.real:
             await self._wait(
@@ -96,6 +105,15 @@ class IdleRun(RecordingScript):
             run.scheduler.advance(run.horizon + LEAP)
             self._policy = StepPolicy(fine=FineSteps(run.now + STARTING, since=run.now))
             self._leaps.append(await self._listen(STARTING))
+
+    async def _until_connected(self, name: str) -> None:
+        run = self._run
+        limit = LONGEST_START if run.rig.real else max(run.horizon, LONGEST_START)
+        if await self._wait(run.scheduler.until(lambda: name in run.traffic.connected, limit)):
+            return
+        if name not in run.supervisor.processes:
+            raise CannotRun(f"the worker's schedule has no run in {spell(limit)}; raise `horizon`")
+        raise self._never_connected(run.supervisor.processes[name])
 
     async def _listen(self, seconds: float) -> set[Habit]:
         """Gives what has been sent since it last did."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from crashsweep.analysis.baseline.jobs import learn, tokens, with_names
 from crashsweep.model.exchange import Description, Reply
 from crashsweep.model.history import Job
+from crashsweep.model.plan import WEB
 
 
 class Jobs:
@@ -28,8 +29,12 @@ class Jobs:
     def sent_by(self, process: str, index: int) -> None:
         self._submitting = process, index
 
-    def overhear(self, process: str, said: Description, reply: Reply) -> None:
-        if self._submitting and self._submitting[0] == process:
+    def submits(self, role: str) -> bool:
+        """`web` makes the job for whoever asks it to."""
+        return role == WEB and self._submitting is not None
+
+    def overhear(self, process: str, role: str, said: Description, reply: Reply) -> None:
+        if self._submitting and (self._submitting[0] == process or self.submits(role)):
             index = self._submitting[1]
             taken = self._idle_tokens | {id_ for job in self.all for id_ in job.ids}
             self.all[index] = learn(self.all[index], said, reply, taken)

@@ -1,8 +1,11 @@
 """Turns each request into a run: it puts the rig back, and plays a script on it."""
 
 import math
+import re
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from crashsweep.analysis.baseline.traffic import Classifier
@@ -17,10 +20,12 @@ from crashsweep.lane.traffic import Repeats
 from crashsweep.lane.trial import TrialScript
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording
-from crashsweep.model.errors import CannotRun
+from crashsweep.model.errors import CannotRun, NeedsRealClock
 from crashsweep.model.history import History, Operation
-from crashsweep.model.plan import ENQUEUE
-from crashsweep.model.target import Case
+from crashsweep.model.historyfile import save_run
+from crashsweep.model.plan import ENQUEUE, SETUP
+from crashsweep.model.result import Progress
+from crashsweep.model.target import BY_COMMAND, DEFAULT_CASE, Case
 
 AFTER_SETUP = "setup"
 RECORDED_REPEATS = Repeats(thresholds.REPEATS_WHILE_RECORDING, thresholds.REPEATS_WHILE_RECORDING)
@@ -37,10 +42,13 @@ class Enqueued:
 
 
 class Lane:
-    def __init__(self, opening: messages.Open) -> None:
+    def __init__(self, opening: messages.Open, tell: Callable[[Progress], None]) -> None:
+        self._opening, self._tell = opening, tell
         self._rig = Rig(opening.target, opening.config, Workspace(), opening.setup)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
+        # The run that is under way: what it is called, and when it began.
+        self._current: tuple[Run, str, float] | None = None
 
     def answer(self, request: object) -> object:
         match request:
@@ -49,7 +57,8 @@ class Lane:
             case messages.RecordIdle(case, varying):
                 self._rig.begin(AFTER_SETUP, case.refuse)
                 classifier = Classifier(IdleProfile(varying=set(varying)), learning=True)
-                with Run(self._rig, case, classifier, RECORDED_REPEATS) as run:
+                run = Run(self._rig, case, classifier, RECORDED_REPEATS)
+                with self._recording(run, "idle run"):
                     return IdleRun(run).record()
             case messages.RecordClean():
                 return self._record_clean(request)
@@ -60,15 +69,49 @@ class Lane:
                 return self._trial(request)
         raise TypeError(f"a lane has no answer to {request!r}")
 
+    def tell_progress(self, *, over: bool = False) -> None:
+        """Any thread may call it."""
+        if current := self._current:
+            run, phase, began = current
+            self._tell(
+                Progress(phase, run.traffic.messages, run.now, time.monotonic() - began, over)
+            )
+
+    @contextmanager
+    def _playing(self, run: Run, phase: str, unsaved: type[Exception]) -> Iterator[None]:
+        """A run that is interrupted, or that cannot go on, leaves its history and its logs."""
+        self._current = run, phase, time.monotonic()
+        try:
+            with run:
+                yield
+        except BaseException as error:
+            if not isinstance(error, unsaved):
+                name = re.sub(r"\W+", "-", phase)[:80]
+                with suppress(OSError):
+                    save_run(run.history(phase), run.logs(), self._opening.unfinished / name)
+            raise
+        finally:
+            self._current = None
+
+    @contextmanager
+    def _recording(self, run: Run, phase: str) -> Iterator[None]:
+        case = "" if run.case.name == DEFAULT_CASE else f"{run.case.name}: "
+        with self._playing(run, case + phase, unsaved=NeedsRealClock):
+            yield
+            self.tell_progress(over=True)
+
     def _set_up(self, request: messages.SetUp) -> SetupSnapshot:
-        rig = self._rig
-        if rig.target.setup:
-            rig.begin(None, {})
-            with Run(rig, Case(), Classifier(IdleProfile()), RECORDED_REPEATS, math.inf) as run:
-                SetupRun(run).perform(rig.target.setup)
-            rig.start_runs_from_now()
-        rig.snapshot(AFTER_SETUP)
-        return rig.export(request.folder)
+        rig, setup, touched = self._rig, self._opening.setup, None
+        if not setup:
+            if rig.target.setup:
+                rig.begin(None, {})
+                run = Run(rig, Case(), Classifier(IdleProfile()), RECORDED_REPEATS, math.inf)
+                with self._recording(run, SETUP):
+                    touched = SetupRun(run).perform(rig.target.setup)
+                rig.start_runs_from_now()
+            rig.snapshot(AFTER_SETUP)
+            setup = replace(rig.export(request.folder), touched=touched)
+        return replace(setup, network=rig.network.name, disclosure=rig.authority.disclosure)
 
     def _record_clean(self, request: messages.RecordClean) -> Recording:
         case, pause = request.case, request.pause
@@ -76,7 +119,9 @@ class Lane:
         def record(silence: float) -> Recording:
             # The repeat starts later, so that timestamps differ.
             self._rig.begin(AFTER_SETUP, case.refuse, later=0 if pause is None else 2)
-            with Run(self._rig, case, Classifier(request.profile), RECORDED_REPEATS) as run:
+            classifier = Classifier(request.profile)
+            run = Run(self._rig, case, classifier, RECORDED_REPEATS, tracing=pause is None)
+            with self._recording(run, "clean run" if pause is None else "second clean run"):
                 return CleanRun(run, silence, pause).record()
 
         first = record(pause or 0)
@@ -88,7 +133,7 @@ class Lane:
         started, rig, plan, seen = time.monotonic(), self._rig, request.plan, request.seen
         case, baseline = rig.target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
-        copying = not (rig.real or seen is None or request.fine or in_enqueue)
+        copying = self._may_copy() and not (seen is None or request.fine or in_enqueue)
         copy = self._enqueued.get(case.name) if copying else None
         earlier = copy.history if copy else None
         at = earlier.duration if earlier else 0
@@ -103,18 +148,22 @@ class Lane:
         trial = TrialScript(run, plan, baseline, request.fine, seen or SeenStates())
         trouble = None
         try:
-            with run:
+            with self._playing(run, plan.id, unsaved=CannotRun):
                 if not copy:
                     run.play(trial, trial.enqueue())
-                    if copying and not rig.ledger.calls:
+                    if copying and not (rig.ledger.calls or any(rig.scratch.iterdir())):
                         self._keep_enqueued(run)
                 run.play(trial, trial.work())
         except CannotRun as error:
             trouble = str(error)
-        logs = {name: process.log() for name, process in run.supervisor.processes.items()}
-        return RunResult(
-            trial.history(), logs, time.monotonic() - started, trouble, trial.watch.seen
-        )
+        real_s = time.monotonic() - started
+        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.watch.seen)
+
+    def _may_copy(self) -> bool:
+        """A copy has neither the memory of `web`, nor files under an id that is still fresh."""
+        target = self._rig.target
+        queries = (*target.state.values(), *target.invariants.values())
+        return not (self._rig.real or target.web or any(q.store == BY_COMMAND for q in queries))
 
     def _keep_enqueued(self, run: Run) -> None:
         """Later trials start from here, with the clock set back, and spare the enqueuer's start."""

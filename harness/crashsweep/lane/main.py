@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -28,6 +29,12 @@ def serve() -> None:
     pipe = Connection(int(sys.argv[2]))
     os.set_inheritable(pipe.fileno(), False)
     processes.adopt_orphans()
+    lock = threading.Lock()
+
+    def send(message: object) -> None:
+        with lock:
+            pipe.send(message)
+
     try:
         signal.signal(signal.SIGTERM, _stop)
         threading.Thread(target=_stop_with_the_front, daemon=True).start()
@@ -36,14 +43,15 @@ def serve() -> None:
             try:
                 if isinstance(request, Open):
                     STORES.update(request.stores)
-                    lane = Lane(request)
-                    pipe.send((None, None))
+                    lane = Lane(request, send)
+                    threading.Thread(target=_keep_telling, args=[lane], daemon=True).start()
+                    send((None, None))
                 else:
-                    pipe.send((None, lane.answer(request)))
+                    send((None, lane.answer(request)))
             except CrashsweepError as error:
-                pipe.send((error, None))
+                send((error, None))
             except Exception:
-                pipe.send((OwnBug(f"a bug in crashsweep:\n{traceback.format_exc()}"), None))
+                send((OwnBug(f"a bug in crashsweep:\n{traceback.format_exc()}"), None))
     except (_Stop, EOFError, OSError):
         pass
     finally:
@@ -54,6 +62,13 @@ def serve() -> None:
             processes.signal_each(left, signal.SIGKILL)
         close_all()
         os._exit(0)
+
+
+def _keep_telling(lane: Lane) -> None:
+    with suppress(OSError):
+        while True:
+            time.sleep(1)
+            lane.tell_progress()
 
 
 def _stop(_number: int, _frame: object) -> None:

@@ -11,6 +11,7 @@ from crashsweep.model.history import History
 from crashsweep.model.plan import Plan
 from crashsweep.model.target import BackendName, Case, ClockName, NetworkChoice, Target
 from crashsweep.stores.base import Store
+from crashsweep.system.filetrace import Touched
 
 T = TypeVar("T")
 
@@ -23,6 +24,8 @@ class RigConfig:
     # Every timer fires on time.
     exact: bool
     horizon: float
+    # Why some process is held only by proxy variables.
+    unconfined: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,10 @@ class SetupSnapshot:
     # The Unix time at which every run begins, on the virtual clock.
     epoch: float
     # The network in use, and what is injected into the user's processes.
-    network: str
-    disclosure: str | None
+    network: str = ""
+    disclosure: str | None = None
+    # The files that `setup` looked at, if they are all that its result depends on.
+    touched: Touched | None = None
 
 
 @dataclass(frozen=True)
@@ -87,10 +92,14 @@ class Open(Request[None]):
     config: RigConfig
     setup: SetupSnapshot | None
     stores: Mapping[str, Store]
+    # For the history and the logs of a run that does not finish.
+    unfinished: Path
 
 
 @dataclass(frozen=True)
 class SetUp(Request[SetupSnapshot]):
+    """A lane that was opened with a `setup` does not run the command."""
+
     folder: Path
 
 

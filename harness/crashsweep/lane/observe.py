@@ -1,20 +1,22 @@
 """The harness's own look at the stores: `state`, invariants, and traces of each job."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from crashsweep.analysis.baseline.masks import mask
 from crashsweep.analysis.baseline.values import cells
+from crashsweep.lane import commands
 from crashsweep.lane.rig import Rig
 from crashsweep.model.baseline import Trace
 from crashsweep.model.errors import UsageError
 from crashsweep.model.history import Job, Moment, Observation, Place, Record
 from crashsweep.model.secrets import redact
-from crashsweep.model.target import Query, Rows, fill
+from crashsweep.model.target import BY_COMMAND, Query, Rows, fill
 from crashsweep.stores.base import Stored
 
 # What may go into a query without changing its meaning, quoted or not.
 _INERT = re.compile(r"(?:[\w.:@+/=]|-(?!-))*")
+_OF_THE_RIG = re.compile(r"scratch|\w+_(url|host|port)")
 MAX_VIOLATIONS = 5
 
 
@@ -57,21 +59,24 @@ def _records(stored: Stored) -> list[Record]:
 
 def escalated(rig: Rig, job: Job) -> bool:
     query = rig.target.escalated
-    return bool(query and _ask(rig, "escalated", query, job))
+    return bool(query and _ask(rig, "escalated", query, job, {}))
 
 
-def observation(rig: Rig, jobs: Sequence[Job], moment: Moment) -> Observation:
+def observation(
+    rig: Rig, jobs: Sequence[Job], moment: Moment, env: Mapping[str, str]
+) -> Observation:
+    """`env` is the target's own, for the queries that are commands."""
     final = moment == "final"
     violations = {}
     for name, query in rig.target.invariants.items() if final else ():
         for job in jobs:
-            if rows := _ask(rig, f"invariant.{name}", query, job):
+            if rows := _ask(rig, f"invariant.{name}", query, job, env):
                 violations[name] = rows[:MAX_VIOLATIONS]
     left = [traces(rig, [job]) for job in jobs]
     return Observation(
         at=rig.elapsed(),
         moment=moment,
-        state=[_state(rig, job) for job in jobs],
+        state=[_state(rig, job, env) for job in jobs],
         escalated=[final and escalated(rig, job) for job in jobs],
         places=[sorted({f"{store} {place}" for store, place, _ in each}) for each in left],
         stores=[sorted({store for store, _, _ in each}) for each in left],
@@ -80,15 +85,16 @@ def observation(rig: Rig, jobs: Sequence[Job], moment: Moment) -> Observation:
     )
 
 
-def _state(rig: Rig, job: Job) -> dict[str, Rows]:
-    answers = {name: _ask(rig, f"state.{name}", q, job) for name, q in rig.target.state.items()}
+def _state(rig: Rig, job: Job, env: Mapping[str, str]) -> dict[str, Rows]:
+    queries = rig.target.state.items()
+    answers = {name: _ask(rig, f"state.{name}", query, job, env) for name, query in queries}
     return {name: rows for name, rows in answers.items() if rows is not None}
 
 
-def _ask(rig: Rig, key: str, query: Query, job: Job) -> Rows | None:
+def _ask(rig: Rig, key: str, query: Query, job: Job, env: Mapping[str, str]) -> Rows | None:
     """None if the query needs a name that `enqueue` did not live to print."""
     for name in re.findall(r"\{(\w+)\}", query.text):
-        if name not in job.names and job.status != 0:
+        if name not in job.names and job.status != 0 and not _OF_THE_RIG.fullmatch(name):
             return None
         if not _INERT.fullmatch(job.names.get(name, "")):
             raise UsageError(
@@ -98,7 +104,10 @@ def _ask(rig: Rig, key: str, query: Query, job: Job) -> Rows | None:
             )
     try:
         with rig.clock.flowing():
-            rows = rig.servers[query.store].query(fill(query.text, job.names))
+            if query.store == BY_COMMAND:
+                rows = commands.rows_of(rig, query.text, env, job.names)
+            else:
+                rows = rig.servers[query.store].query(fill(query.text, job.names))
     except UsageError as error:
         raise UsageError(f"{rig.target.path}: {key}: {error}") from None
     return [[redact(v) if isinstance(v, str) else v for v in row] for row in query.arranged(rows)]

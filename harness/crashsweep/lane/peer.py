@@ -3,10 +3,11 @@
 from collections import Counter
 
 from crashsweep.analysis.baseline.points import claim_of
-from crashsweep.faults.context import Condition
+from crashsweep.faults.context import Condition, never
 from crashsweep.lane.run import Run
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import Operation
+from crashsweep.model.plan import WEB
 from crashsweep.model.thresholds import PEER_IDLE, PEER_PATIENCE
 from crashsweep.workers.launcher import Process
 
@@ -69,3 +70,11 @@ class Peer:
     def _requests(self) -> Counter[str]:
         requests = self._run.traffic.requests
         return sum((requests[each.launch.name] for each in self._others()), Counter())
+
+
+async def stand_in_for_web(run: Run, baseline: Baseline, limit: float) -> None:
+    """A second `web` takes requests, until the held one has timed out and been tried once more."""
+    web, answered, end = run.web, run.web.answered, run.now + limit
+    run.supervisor.start(WEB)
+    await run.scheduler.until(lambda: not web.senders or web.answered >= answered + 2, limit)
+    await run.scheduler.until(never, min(baseline.pick_up + PEER_IDLE, end - run.now))

@@ -9,7 +9,7 @@ from crashsweep.lane.script import Script
 from crashsweep.lane.status import PAUSED
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.watch import Minutes
-from crashsweep.model.errors import CannotRun, NeedsRealClock
+from crashsweep.model.errors import CannotRun, NeedsRealClock, Unconfined
 from crashsweep.model.history import JobStatus, Lifecycle
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.relay.connection import Connection
@@ -46,13 +46,12 @@ class RecordingScript(Script):
         """It raises once a process has ended badly."""
         supervisor = self._run.supervisor
 
-        def ended() -> int:
-            return len(supervisor.processes) - len(supervisor.live())
-
-        while await Wait(lambda: ended() != self._ended or wait.condition(), wait.deadline):
-            if ended() == self._ended:
+        while await Wait(
+            lambda: supervisor.ended != self._ended or wait.condition(), wait.deadline
+        ):
+            if supervisor.ended == self._ended:
                 return True
-            self._ended = ended()
+            self._ended = supervisor.ended
             self._check_exits()
         return False
 
@@ -66,14 +65,16 @@ class RecordingScript(Script):
                     raise ended_badly(process, how)
                 if event.status and not event.after_jump:
                     raise ended_badly(process)
-                if event.process not in run.traffic.connected:
+                on_its_own = event.role not in run.rig.target.schedules
+                if on_its_own and event.process not in run.traffic.connected:
                     raise self._never_connected(process)
 
     def _never_connected(self, process: Process) -> CannotRun:
         example = variable(next(iter(self._run.rig.servers))).lower()
         how = (
             f"never connected to the relay. It must take its addresses from {self._variables()}; "
-            f'[env] maps them to other names, as in BROKER_URL = "{{{example}}}"'
+            f'[env] maps them to other names, as in BROKER_URL = "{{{example}}}". For '
+            'an address that is written in, set address = "HOST:PORT" under [service.NAME]'
         )
         return ended_badly(process, how)
 
@@ -81,6 +82,7 @@ class RecordingScript(Script):
         return ", ".join(map(variable, (*self._run.rig.servers, "provider")))
 
     def _inspect_all(self) -> None:
+        self._run.rig.check_refusals()
         for process in self._run.supervisor.live():
             self._inspect(process)
 
@@ -91,17 +93,19 @@ class RecordingScript(Script):
 
     def _inspect(self, process: Process) -> None:
         run, pids, role = self._run, process.pids(), process.launch.role
-        if deaf := run.rig.clock.unshimmed(pids):
-            raise NeedsRealClock(
-                f"`{deaf[0]}` ({role}) does not see virtual time, as is so for Go, "
-                "static programs and those that clear LD_PRELOAD"
-            )
+        confinement, deaf = run.rig.confinement, run.rig.clock.unshimmed(pids)
+        unsure = (deaf or run.rig.real) and not run.rig.config.unconfined
+        if loose := confinement and unsure and confinement.escaped(pids):
+            raise Unconfined(f"`{loose}` ({role})")
+        if deaf:
+            raise NeedsRealClock(f"`{deaf[0]}` ({role}) does not see virtual time")
         for host, port in sorted(sockets.peers(pids)):
-            if port not in run.relay.ports and port not in run.rig.target.direct:
+            if port not in {*run.relay.ports, *run.web.ports, *run.rig.target.direct}:
                 raise CannotRun(
                     f"{role} connected to {host}:{port}, past the relay, so the sweep "
                     "stopped: faults cannot reach that connection, and it may lead to real data. "
                     "Look for a hard-coded address or a .env file, and read the address from "
-                    f"{self._variables()}. If the job does not depend on that server, add "
+                    f'{self._variables()}, or set address = "{host}:{port}" under its '
+                    "[service.NAME]. If the job does not depend on that server, add "
                     f"`direct = [{port}]` to the target file."
                 )

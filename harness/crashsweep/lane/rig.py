@@ -2,23 +2,27 @@
 
 import math
 import os
+import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from crashsweep.clock.clock import Clock, RealClock, VirtualClock
 from crashsweep.clock.virtual.idle import IdleDetector, unavailable
 from crashsweep.hosting.choose import open_backend
 from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
+from crashsweep.lane.confinement import Confinement
 from crashsweep.lane.environment import addresses, base_environment
 from crashsweep.lane.messages import RigConfig, SetupSnapshot
 from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure
 from crashsweep.model.target import Target, fill
+from crashsweep.provider.authority import Authority
 from crashsweep.provider.ledger import Ledger
-from crashsweep.provider.routes import hosts_of, routes_of
+from crashsweep.provider.routes import hosts_of, providers_of, resolve, routes_of
 from crashsweep.provider.server import ProviderServer
-from crashsweep.provider.tunnel import Authority
+from crashsweep.provider.stripe import events as stripe
 from crashsweep.relay.connection import Watcher
 from crashsweep.relay.relay import Relay
 from crashsweep.relay.toxiproxy import open_network
@@ -26,6 +30,7 @@ from crashsweep.stores.base import Stored
 from crashsweep.stores.registry import server_on
 from crashsweep.system import processes
 from crashsweep.system.loop import Loop
+from crashsweep.system.sockets import Port
 from crashsweep.wire.http import HTTP
 from crashsweep.wire.smtp import SMTP
 from crashsweep.workers.launcher import Launcher
@@ -63,9 +68,19 @@ class Rig:
 
         self.ledger = Ledger(target, self.elapsed, self.clock.wall)
         self.provider = ProviderServer(self.ledger, target, self.clock.later)
-        hosts = hosts_of(target)
-        self.authority = Authority(hosts, workspace.folder) if hosts else None
-        self._mail = any(route.name == "SMTP" for route in routes_of(target))
+        routes = routes_of(target)
+        self._mail = any(route.name == "SMTP" for route in routes)
+        self.webhooks = [replace(h, after=resolve(h.after, routes).name) for h in target.webhooks]
+        self.confinement = (
+            Confinement(target, workspace.folder, self.clock.shim) if self._idle else None
+        )
+        self.authority = Authority(
+            hosts_of(target), workspace.folder, mail=self._mail, injecting=not self.confinement
+        )
+        self._web_ports: list[Port] = []
+        # For the app's own files. Each run finds it empty.
+        self.scratch = workspace.folder / "scratch"
+        self.scratch.mkdir()
 
         if config.backend == "docker":
             (workspace.folder / USED_CONTAINERS).touch()
@@ -104,8 +119,12 @@ class Rig:
         self.clock.reset(wall)
         self._watch_servers()
         self.ledger.reset(refuse)
-        if self.authority:
-            self.authority.reset()
+        self.authority.reset()
+        if self.confinement:
+            self.confinement.reset()
+        if snapshot and any(self.scratch.iterdir()):
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.scratch.mkdir(exist_ok=True)
         self._began = self.clock.now() - at
 
     def start_runs_from_now(self) -> None:
@@ -136,26 +155,40 @@ class Rig:
         with self.clock.flowing():
             for name, server in self.servers.items():
                 server.export(folder / name)
-        disclosure = self.authority.disclosure if self.authority else None
-        return SetupSnapshot(folder, self.epoch, self.network.name, disclosure)
+        return SetupSnapshot(folder, self.epoch)
 
     def relay(self, watcher: Watcher) -> Relay:
         upstreams = {n: (s.host.address, self._dialects[n]) for n, s in self.servers.items()}
         upstreams["provider"] = self.provider.http_address, HTTP
         if self._mail:
             upstreams["mail"] = self.provider.smtp_address, SMTP
-        return Relay(self.loop, self.network, upstreams, watcher, self.authority)
+        return Relay(self.loop, self.network, upstreams, watcher, self.authority, self.clock)
+
+    def web_port(self, index: int) -> int:
+        while len(self._web_ports) <= index:
+            self._web_ports.append(Port())
+        return self._web_ports[index].number
 
     def surroundings(
         self, ports: Mapping[str, int], own: Mapping[str, str], names: Mapping[str, str]
     ) -> tuple[dict[str, str], dict[str, str]]:
         """The environment of a process with those ports, and the names that its command may use."""
-        found = addresses(ports)
-        env = base_environment(found)
-        found = {**names, **found}
+        target = self.target
+        found = {**names, "scratch": str(self.scratch), **addresses(ports, target.services)}
+        env = base_environment(found, target.env_file)
+        if self.webhooks and any(provider.preset for provider in providers_of(target)):
+            given = next((hook.secret for hook in self.webhooks if hook.secret), None)
+            secret = given or target.env_file.get(stripe.SECRET_VARIABLE, stripe.SECRET)
+            env[stripe.SECRET_VARIABLE] = found["webhook_secret"] = secret
         env |= {name: fill(value, found) for name, value in own.items()}
-        if self.authority:
-            env |= self.authority.env(found["provider_url"], env)
+        loose = bool(self.config.unconfined)
+        proxied = self.authority.hosts or (loose and not target.direct)
+        env |= self.authority.env(found["provider_url"] if proxied else None, env)
+        if proxied and not loose:
+            # A guard against SSRF would refuse a proxy on loopback. Go, which the shim cannot hold,
+            # reads NO_PROXY first, and so still goes there.
+            env["no_proxy"] = "*"
+        env |= self.confinement.env(ports) if self.confinement else {}
         return {**env, **self.clock.env("worker"), **self._workspace.marker}, found
 
     def _watch_servers(self) -> None:
@@ -174,16 +207,26 @@ class Rig:
                 raise RigFailure("Toxiproxy stopped by itself")
         if self.provider.errors:
             raise CannotRun(f"the fake provider failed: {self.provider.errors[0]}")
-        authority = self.authority
-        if hosts := [*self.ledger.undeclared_hosts, *(authority.refused if authority else ())]:
+        self.check_refusals()
+        if self.authority.distrusted:
+            raise CannotRun(
+                f"the client of {self.authority.distrusted[0]} rejected the harness's certificate. "
+                "Give it the CA file that SSL_CERT_FILE names."
+            )
+
+    def check_refusals(self) -> None:
+        if hosts := [*self.ledger.undeclared_hosts, *self.authority.refused]:
             raise CannotRun(
                 f"a request for the host {hosts[0]!r} was refused, since no [route] or "
                 "[provider] names it. Declare it: nothing is ever forwarded to a real host."
             )
-        if authority and authority.distrusted:
+        if self.confinement and (refused := self.confinement.refused()):
+            host, port = refused
             raise CannotRun(
-                f"the client of {authority.distrusted[0]} rejected the harness's certificate. "
-                "Give it the CA file that SSL_CERT_FILE names."
+                f"a connection to the host {host!r} was refused, on port {port}: nothing is ever "
+                f'forwarded to a real host. For an API, declare a route such as [route."POST '
+                f'https://{host}/PATH"]; for mail, [route.SMTP]; for a store, set address = '
+                f'"{host}:{port}" under its [service.NAME].'
             )
 
     def reap(self) -> None:

@@ -1,22 +1,30 @@
 """The parts of one run, joined. They live from the rig's restore until the run's script ends."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Self
 
 from crashsweep.analysis.baseline.traffic import Classifier
 from crashsweep.clock.clock import Activity
 from crashsweep.faults.context import Steps
+from crashsweep.lane import observe
 from crashsweep.lane.history_writer import HistoryWriter
-from crashsweep.lane.job_source import CommandSource, JobSource
+from crashsweep.lane.job_source import CommandSource, JobSource, RequestSource
 from crashsweep.lane.jobs import Jobs
 from crashsweep.lane.rig import Rig
 from crashsweep.lane.scheduler import Director, Scheduler
 from crashsweep.lane.traffic import Repeats, Traffic
 from crashsweep.lane.trigger import Trigger
+from crashsweep.lane.web import Web
+from crashsweep.lane.webhooks import Webhooks
 from crashsweep.model.errors import CannotRun, CrashsweepError
-from crashsweep.model.history import Action, ActionKind, History
-from crashsweep.model.target import Case
+from crashsweep.model.history import Action, ActionKind, History, Job, Moment
+from crashsweep.model.plan import WEB
+from crashsweep.model.target import Case, Webhook, WebRequest
+from crashsweep.provider.stripe import events as stripe
+from crashsweep.system.sockets import LOOPBACK
 from crashsweep.workers.supervisor import Names, Supervisor
+
+LONGEST_START = 60.0
 
 
 class Run:
@@ -28,23 +36,37 @@ class Run:
         repeats: Repeats,
         computing: float = 0,
         earlier: History | None = None,
+        *,
+        tracing: bool = False,
     ) -> None:
-        """`computing` is added to the target's limit. The run goes on from `earlier`, if given."""
+        """`computing` is added to the target's limit. The run goes on from `earlier`, if given.
+
+        With `tracing`, each operation has the line of the app that sent it.
+        """
+        self._tracer = rig.confinement if tracing else None
+        self._own = {**rig.target.env, **case.env}
         self.rig, self.case, self.classifier = rig, case, classifier
         self.horizon, self.copied, target = rig.config.horizon, earlier is not None, rig.target
         self.writer = HistoryWriter(rig.elapsed, rig.ledger, earlier.events if earlier else ())
         self.jobs = Jobs(classifier.profile.tokens, earlier.jobs if earlier else ())
         self.trigger = Trigger(rig.elapsed, self.writer)
-        self.traffic = Traffic(rig, classifier, repeats, self.jobs, self.writer, self.trigger)
+        self.traffic = Traffic(
+            rig, classifier, repeats, self.jobs, self.writer, self.trigger, self._tracer
+        )
         self.relay = rig.relay(self.traffic)
         self.supervisor = Supervisor(
-            target, rig.launcher, self._surroundings, rig.elapsed, self.writer.add
+            target, rig.launcher, self._surroundings, rig.elapsed, self.writer, rig.clock.wall
         )
         patience, owners = target.limits.computing + computing, self.supervisor.owners
         activity = Activity(patience, self.writer, lambda: rig.provider.busy, owners)
         self.scheduler = Scheduler(rig.clock, rig.elapsed, activity, self.supervisor, self.trigger)
-        command = case.enqueue or target.enqueue
-        self.source: JobSource = CommandSource(self.supervisor, self.scheduler, command)
+        self.web = Web(rig, self.supervisor, self.scheduler, self.writer.add)
+        self.webhooks = Webhooks(rig, self.scheduler, self.web, self._webhook_secret)
+        self.source: JobSource = (
+            RequestSource(self.web, self.scheduler, how)
+            if isinstance(how := case.enqueue or target.enqueue, WebRequest)
+            else CommandSource(self.supervisor, self.scheduler, how)
+        )
 
     @property
     def now(self) -> float:
@@ -66,6 +88,28 @@ class Run:
     def act(self, process: str, text: str, kind: ActionKind = "") -> None:
         self.writer.add(Action(self.now, process, text, kind))
 
+    def observe(self, moment: Moment, jobs: Sequence[Job] | None = None) -> None:
+        self.writer.add(observe.observation(self.rig, jobs or self.jobs.all, moment, self._own))
+
+    def logs(self) -> dict[str, str]:
+        return {name: process.log() for name, process in self.supervisor.processes.items()}
+
+    async def start_web(self) -> None:
+        """Return once it listens, if the target has one."""
+        if not self.rig.target.web:
+            return
+        self.supervisor.start_web()
+        if self.rig.webhooks:
+            self.scheduler.start(self.webhooks.serve())
+        ended = self.supervisor.ended
+        await self.scheduler.until(
+            lambda: self.supervisor.ended > ended or self.web.listening(), LONGEST_START
+        )
+        if self.supervisor.ended > ended:
+            raise self.web.trouble("ended before it listened on {web_port}")
+        if not self.web.listening():
+            raise self.web.trouble("does not listen on {web_port}, which is also in PORT")
+
     async def enqueue(self, index: int, *, may_fail: bool = False, again: bool = False) -> None:
         job = self.jobs.all[index]
         receipt = await self.source.submit(job, lambda name: self.jobs.sent_by(name, index))
@@ -76,10 +120,10 @@ class Run:
         )
         self.supervisor.replace_now()
 
-    async def enqueue_probe(self) -> None:
+    async def enqueue_probe(self, *, may_fail: bool = False) -> None:
         """A later job, which shows whether a worker still works."""
         self.act("harness", "another job is enqueued", "probe")
-        await self.enqueue(self.jobs.make(1, probe=True)[0])
+        await self.enqueue(self.jobs.make(1, probe=True)[0], may_fail=may_fail)
 
     def __enter__(self) -> Self:
         return self
@@ -92,9 +136,19 @@ class Run:
         finally:
             self.scheduler.close()
             self.supervisor.close()
+            self.web.close()
             self.relay.close()
             self.rig.reap()
 
     def _surroundings(self, name: str, role: str, names: Names) -> tuple[Names, Names]:
-        own: Mapping[str, str] = {**self.rig.target.env, **self.case.env}
-        return self.rig.surroundings(self.relay.open_ports(name, role), own, names)
+        more: dict[str, str] = {}
+        if self.rig.target.web:
+            port = str(self.web.port_for(name, role))
+            names = {**names, "web_port": port, "web_url": f"http://{LOOPBACK}:{port}"}
+            more = {"PORT": port} if role == WEB and "PORT" not in self._own else {}
+        env, names = self.rig.surroundings(self.relay.open_ports(name, role), self._own, names)
+        return env | more | (self._tracer.tracing if self._tracer else {}), names
+
+    def _webhook_secret(self, hook: Webhook) -> str:
+        web = next(p for p in self.supervisor.processes.values() if p.launch.role == WEB)
+        return hook.secret or web.launch.env.get(stripe.SECRET_VARIABLE, stripe.SECRET)

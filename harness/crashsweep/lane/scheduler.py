@@ -34,6 +34,10 @@ class Director(Listener):
         """The longest that the virtual clock may take."""
         raise NotImplementedError
 
+    def run_gap(self) -> float:
+        """The longest that may pass between two runs of a scheduled command. Zero is each tick."""
+        return 0
+
 
 class Scheduler:
     def __init__(
@@ -118,9 +122,12 @@ class Scheduler:
 
     def _step(self, director: Director) -> None:
         director.resting()
-        clock, timer = self._clock, self._clock.next_timer()
+        clock = self._clock
+        longest = math.inf if clock.name == "real" else director.next_step()
+        self._supervisor.thin_runs(director.run_gap)
+        timer = clock.next_timer()
         limit = min(
             min(self.next_deadline(), self._supervisor.next_start()) - self._now(),
             math.inf if timer is None else timer - clock.now(),
         )
-        self.advance(limit if clock.name == "real" else min(limit, director.next_step()))
+        self.advance(min(limit, longest))

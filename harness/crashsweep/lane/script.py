@@ -7,6 +7,7 @@ from crashsweep.lane.scheduler import Director
 from crashsweep.lane.steps import StepInputs, StepPolicy, on_time
 from crashsweep.model.exchange import CALLS
 from crashsweep.model.history import JobStatus
+from crashsweep.model.thresholds import RUN_GAP
 
 
 class Script(Director):
@@ -38,6 +39,13 @@ class Script(Director):
             longest=math.inf if clock.spinners else longest,
         )
         return self._policy.next_step(inputs) if run.rig.fast else on_time(inputs)
+
+    def run_gap(self) -> float:
+        run = self._run
+        return min(run.now - run.writer.last_moved, self._longest_gap()) if run.rig.fast else 0
+
+    def _longest_gap(self) -> float:
+        return RUN_GAP
 
     def _watch_job(self) -> tuple[JobStatus | None, float]:
         """Before a step that may be big: how the job stands, and the longest step it allows."""

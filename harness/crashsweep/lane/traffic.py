@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from crashsweep.analysis.baseline.jobs import task_in
 from crashsweep.analysis.baseline.traffic import Answered, Classifier, Sent
+from crashsweep.lane.confinement import Confinement
 from crashsweep.lane.history_writer import HistoryWriter
 from crashsweep.lane.jobs import Jobs
 from crashsweep.lane.rig import Rig
@@ -35,6 +37,7 @@ class _Awaited:
     # How many faults had fired, and how many operations had been recorded, when it was sent.
     faults: int
     progress: int
+    source: str
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,11 @@ class Traffic:
         jobs: Jobs,
         writer: HistoryWriter,
         trigger: Trigger,
+        tracer: Confinement | None,
     ) -> None:
+        self._tracer = tracer
+        # Of every kind, those of `setup` and idle ones included.
+        self.messages = 0
         self._rig, self._classifier, self._repeats = rig, classifier, repeats
         self._jobs, self._writer, self._trigger = jobs, writer, trigger
         self._listener = Listener()
@@ -111,6 +118,7 @@ class Traffic:
         )
 
     def sending(self, connection: Connection, message: Message) -> bool:
+        self.messages += 1
         if connection not in self._awaited:
             return False
         sent = self._classified(connection, message)
@@ -119,7 +127,8 @@ class Traffic:
             self.requests[connection.process][sent.key] += 1
         self._writer.count_request(connection.process, sent.key)
         self._sent[sent.key] += 1
-        self._awaited[connection][message.id] = self._awaiting(sent, self._sent[sent.key])
+        source = self._tracer.caller(connection.client_port) if self._tracer else ""
+        self._awaited[connection][message.id] = self._awaiting(sent, self._sent[sent.key], source)
         return self._trigger.offer_request(connection, sent, self._sent[sent.key])
 
     def answered(self, connection: Connection, message: Message, reply: Reply) -> bool:
@@ -133,7 +142,7 @@ class Traffic:
         if reply.kind == "void":
             self._sent[sent.key] -= awaited.faults == self._faults
             return False
-        self._jobs.overhear(connection.process, sent.description, reply)
+        self._jobs.overhear(connection.process, connection.role, sent.description, reply)
         answer = self._classifier.take_reply(sent, reply, self._jobs.all)
         touched = answer.jobs or self._transactions.get(connection, ())
         self._transactions[connection] = touched if sent.message.pending else ()
@@ -162,8 +171,8 @@ class Traffic:
         transaction = self._transactions.get(connection, ())
         return self._classifier.take_message(role, service, message, said, jobs, transaction)
 
-    def _awaiting(self, sent: Sent, nth: int | None) -> _Awaited:
-        return _Awaited(sent, self._rig.elapsed(), nth, self._faults, self._writer.progress)
+    def _awaiting(self, sent: Sent, nth: int | None, source: str = "") -> _Awaited:
+        return _Awaited(sent, self._rig.elapsed(), nth, self._faults, self._writer.progress, source)
 
     def _operation(
         self, connection: Connection, awaited: _Awaited, reply: Reply, answer: Answered
@@ -174,12 +183,20 @@ class Traffic:
             last, steps = self._last
             soon = steps == self._rig.clock.steps and now - last.at < REAL_DIRECTLY
             directly = soon and last.process == connection.process
+        name = said.name
+        if len(message.commands) == 1 and not message.closes:
+            better = connection.dialect.named_by_reply(message.commands[0], reply)
+            name = f"{connection.service} {better}" if better else name
+        if sent.idle and answer.jobs and (task := task_in(reply, name)):
+            name = f"{name} ({task})"
+        call = self._rig.ledger.calls[reply.call - 1] if reply.call and self._rig.webhooks else None
+        hooked = any(call.route == hook.after for hook in self._rig.webhooks) if call else False
         return Operation(
             at=now,
             process=connection.process,
             role=connection.role,
             service=connection.service,
-            name=said.name,
+            name=name,
             text=redact(said.text),
             outcome=redact(reply.summary[:200]),
             shape=sent.key,
@@ -195,4 +212,9 @@ class Traffic:
             closes=message.closes,
             names_job=bool(sent.jobs),
             routine=sent.routine,
+            submits=self._jobs.submits(connection.role),
+            source=awaited.source,
+            chatter=said.chatter and not answer.jobs,
+            calls_back=hooked and call is not None and call.outcome == "effect",
+            formerly=said.formerly or (None if name == said.name else said.name),
         )

@@ -8,7 +8,6 @@ from crashsweep.analysis.baseline.traffic import Sent
 from crashsweep.analysis.checks.liveness import probe_limit, probe_ran, wants_probe
 from crashsweep.faults.context import Condition, FaultContext
 from crashsweep.faults.kinds import KINDS
-from crashsweep.lane import observe
 from crashsweep.lane.fault_context import context_of
 from crashsweep.lane.messages import FineSteps, SeenStates
 from crashsweep.lane.run import Run
@@ -21,9 +20,9 @@ from crashsweep.lane.watch import Look, Watch
 from crashsweep.model import shortcuts
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import Fired, History, Job, JobStatus
-from crashsweep.model.plan import ENQUEUE, Plan
+from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
-from crashsweep.model.thresholds import REAL_LINGER
+from crashsweep.model.thresholds import REAL_LINGER, RUN_GAP, RUN_GAP_WHEN_OVER
 from crashsweep.relay.connection import Connection
 
 
@@ -57,6 +56,7 @@ class TrialScript(Script):
             shortcuts.FOLDED: run.traffic.folded_repeats,
             shortcuts.TIGHT_LOOP: run.scheduler.looped,
             shortcuts.COARSE_REPLAY: self._policy.coarse,
+            shortcuts.FEWER_RUNS: run.supervisor.skipped_runs,
             shortcuts.STOPPED_EARLY: self._stopped_early,
         }
         unmet = "the provider was to fail, but the request that was held never reached it"
@@ -73,21 +73,22 @@ class TrialScript(Script):
 
     async def enqueue(self) -> None:
         run, jobs = self._run, self._run.jobs.make(self._run.rig.target.jobs)
-        if hit := any(i.fault.process == ENQUEUE for i in self._pending):
-            unborn = [Job(job.names, job.ids, status=None) for job in run.jobs.all]
-            run.writer.add(observe.observation(run.rig, unborn, "empty"))
+        hit = {injection.fault.process for injection in self._pending} & {ENQUEUE, WEB}
+        if hit:
+            run.observe("empty", [Job(job.names, job.ids, status=None) for job in run.jobs.all])
+        await run.start_web()
         for index in jobs:
-            await run.enqueue(index, may_fail=hit and index == 0)
+            await run.enqueue(index, may_fail=WEB in hit or (bool(hit) and index == 0))
         if twice := next((i.fault for i in self._plan.injections if not i.point), None):
             run.writer.add(Fired(run.now, twice.name, "after", ENQUEUE, ENQUEUE, ENQUEUE))
-            known = set(run.supervisor.processes)
+            before = run.traffic.messages
             # An enqueuer may well refuse the second copy.
             await run.enqueue(0, may_fail=True, again=True)
-            if not any(run.traffic.requests[p] for p in run.supervisor.processes.keys() - known):
+            if run.traffic.messages == before:
                 self._doubts.append("the second `enqueue` ended without a request to any store")
         await run.scheduler.until(lambda: not self._active)
         if not run.rig.stores_down:
-            run.writer.add(observe.observation(run.rig, run.jobs.all, "enqueued"))
+            run.observe("enqueued")
 
     async def work(self) -> None:
         run, self._working = self._run, True
@@ -107,7 +108,7 @@ class TrialScript(Script):
         self._polls = self.watch.polls
         self.watch.close(run.now)
         self._unsettled = self._status.now() == "waiting"
-        run.writer.add(observe.observation(run.rig, run.jobs.all, "final"))
+        run.observe("final")
         if wants_probe(self.history()) and not self._unsettled:
             await self._probe()
 
@@ -128,6 +129,9 @@ class TrialScript(Script):
         context = context_of(run, held, self._status, self._doubts.append)
         self._fired.append(context)
         self._active.append(context)
+        if fault.process == WEB:
+            # They can then meet a job whose request has not yet committed.
+            run.supervisor.start_all()
         run.scheduler.start(self._play_fault(context))
 
     async def _play_fault(self, context: FaultContext) -> None:
@@ -142,7 +146,7 @@ class TrialScript(Script):
 
     async def _probe(self) -> None:
         run, baseline = self._run, self._baseline
-        await run.enqueue_probe()
+        await run.enqueue_probe(may_fail=any(each.fault.process == WEB for each in self._fired))
         end = run.now + probe_limit(run.history("probe"), baseline) + 2 * baseline.duration
         while not probe_ran(run.history("probe"), baseline):
             if not await Wait(self._moves_on(), lambda: end):
@@ -159,6 +163,12 @@ class TrialScript(Script):
             return status, math.inf
         deadline, looping = run.scheduler.next_deadline(), bool(clock.loopers)
         return status, self.watch.next_step(run.now, clock.wall(), deadline, looping=looping)
+
+    def _longest_gap(self) -> float:
+        if self.watch.wants_each_tick(self._run.now):
+            return 0
+        over = self._status.if_paused() == "done" and not self._baseline.idle_profile.irregular
+        return RUN_GAP_WHEN_OVER if over else RUN_GAP
 
     def _look(self) -> Look:
         hit = {context.process.launch.name for context in self._fired}
@@ -193,7 +203,7 @@ class TrialScript(Script):
         early = run.now < self._ended_at + baseline.latency + REAL_LINGER
         if early or run.quiet < REAL_LINGER + baseline.pause:
             return False
-        if any(i.point and i.point.idle for i in self._pending):
+        if run.webhooks.pending or any(i.point and i.point.idle for i in self._pending):
             return False
         if not all(context.process.ended for context in self._fired):
             return False

@@ -100,6 +100,12 @@ class Watch:
     def polls(self) -> int:
         return max(self._writer.polls_since_moved, self._stillness.credit)
 
+    def wants_each_tick(self, now: float) -> bool:
+        """A job that waits may be waiting for any one run of a scheduled command."""
+        stillness = self._stillness
+        waiting = bool(stillness.looks) and stillness.looks[-1][1].status == "waiting"
+        return waiting and not stillness.known[0] <= now < stillness.known[1]
+
     def hear(self, sent: Sent) -> None:
         if self._stillness.counted and not sent.jobs:
             self._stillness.habits.add(sent.habit())

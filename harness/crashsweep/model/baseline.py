@@ -57,6 +57,9 @@ class Recording:
     echoed: frozenset[str] = frozenset()
     # What the stores held each time the job had moved, with the number of events up to then.
     contents: tuple[tuple[int, dict[str, Place]], ...] = ()
+    # What each process printed, and how long it all took.
+    logs: dict[str, str] = field(default_factory=dict)
+    real_s: float = 0
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,16 @@ class NeedsRealClock(CannotRun):
     """Something does not see virtual time. The message says what."""
 
 
+class Unconfined(NeedsRealClock):
+    """The shim has no hold on a process at all. Its one argument names that."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} does not see virtual time, as is so for Go, static programs and "
+            "those that clear LD_PRELOAD"
+        )
+
+
 class RigFailure(CrashsweepError):
     """A server, Toxiproxy or the relay failed by itself. The worker is never blamed for it."""
 
@@ -37,3 +47,9 @@ def nearest(word: str, valid: Collection[str]) -> str:
     if close:
         return f"did you mean {close[0]!r}?"
     return f"the choices are {', '.join(valid)}" if valid else "none is declared"
+
+
+def tail(log: str) -> str:
+    """A process's last lines, to follow a message."""
+    lines = log.rstrip().splitlines()[-15:] or ["(it printed nothing)"]
+    return "".join(f"\n    {line[:500]}" for line in lines)

@@ -51,6 +51,10 @@ class Description(NamedTuple):
     reads: bool = False
     # It takes a lock that lasts until its transaction ends.
     locks: bool = False
+    # A driver sends it by itself, to set up its session or to read the catalog.
+    chatter: bool = False
+    # The name that earlier releases gave, where that was another.
+    formerly: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from crashsweep.model.exchange import Call, MessageKind
 from crashsweep.model.result import When
 from crashsweep.model.target import ClockName, Rows
 
-ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe"]
+ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe", "request"]
 Moment = Literal["empty", "enqueued", "final"]
 # done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
 # to think it over. waiting: it may be waiting for a recovery of any kind.
@@ -43,6 +43,13 @@ class Operation:
     names_job: bool = False
     # A worker with no job sends it too.
     routine: bool = False
+    # `web` made it while it handled the request that enqueues a job.
+    submits: bool = False
+    # As in `Point`.
+    source: str = ""
+    chatter: bool = False
+    calls_back: bool = False
+    formerly: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +96,8 @@ class Action:
     process: str
     text: str
     kind: ActionKind = ""
+    # How `web` answered a request.
+    outcome: str = ""
 
 
 Record = dict[str, str]

@@ -1,6 +1,8 @@
 """A history as JSON Lines: a header with the format's version, an event a line, and an end mark."""
 
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -47,3 +49,12 @@ def read_history(path: str | Path) -> History:
 def _build(kind: type[T], values: dict[str, Any]) -> T:
     known = {f.name: str(f.type).startswith("tuple") for f in fields(kind)}  # type: ignore[arg-type]
     return kind(**{k: tuple(v) if known[k] else v for k, v in values.items() if k in known})
+
+
+def save_run(history: History, logs: Mapping[str, str], folder: Path) -> None:
+    """The history, and a file for what each process printed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_history(history, folder / "history.jsonl")
+    for process, log in logs.items():
+        name = re.sub(r"[^\w.-]+", "-", process)
+        (folder / f"{name}.log").write_text(log, encoding="utf-8")

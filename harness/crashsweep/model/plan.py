@@ -11,6 +11,7 @@ from crashsweep.model.target import DEFAULT_CASE
 
 WORKER = "worker"
 ENQUEUE = "enqueue"
+WEB = "web"
 SETUP = "setup"
 THEN = " then "
 PROBE = "probe"
@@ -46,6 +47,17 @@ class Point:
     idle: bool = False
     # Of an idle point: it is the first such operation after the job's claim, and not of all.
     after_claim: bool = False
+    # The app's file and line that sent it, where that is known.
+    source: str = ""
+    # A driver's own statement, which changes no data. It takes a fault only on request.
+    chatter: bool = False
+    # The provider follows this call with a webhook.
+    calls_back: bool = False
+    # Its name in earlier releases, if that was another.
+    formerly: str | None = None
+
+    def matches(self, glob: str) -> bool:
+        return any(matches(glob, name) for name in (self.name, self.formerly) if name)
 
     @property
     def whens(self) -> tuple[When, ...]:
@@ -91,6 +103,9 @@ class Injection:
 
     fault: Fault
     point: Point | None
+
+    def matches(self, glob: str) -> bool:
+        return self.point.matches(glob) if self.point else matches(glob, self.fault.point)
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,9 @@ class PointSummary:
     process: str
     operation: str
     whens: tuple[When, ...]
+    # The app's file and line, where that is known.
+    source: str = ""
+    reads: bool = False
 
 
 @dataclass(frozen=True)
@@ -159,3 +162,14 @@ class Report:
         if "inconclusive" in verdicts or not (self.trials or self.shard):
             return "inconclusive"
         return "pass"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a run has come. A lane tells each second, and at the end of each recorded run."""
+
+    phase: str
+    operations: int
+    virtual_s: float
+    real_s: float
+    over: bool = False

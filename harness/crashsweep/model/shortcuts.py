@@ -12,6 +12,7 @@ TIGHT_LOOP = "tight-loop"
 COARSE_REPLAY = "coarse-replay"
 LATE_EXIT = "late-exit"
 STOPPED_EARLY = "stopped-early"
+FEWER_RUNS = "fewer-runs"
 
 COULD_HIDE = {
     SHARED: "a fault that differs from its neighbour in something that no server sees",
@@ -25,5 +26,6 @@ COULD_HIDE = {
     TIGHT_LOOP: "a failure that depends on how often a loop with no sleep runs",
     COARSE_REPLAY: "that late timers caused the failure",
     LATE_EXIT: "a `worker-exit`, since a late timer may have caused the exit",
+    FEWER_RUNS: "a repeat that a scheduled command makes only at an odd time of day",
     STOPPED_EARLY: "a repeat that comes after the job looked over",
 }

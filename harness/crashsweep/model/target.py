@@ -17,6 +17,8 @@ Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
 Rows = list[list[Any]]
 
 DEFAULT_CASE = "default"
+# In place of a store's name, for a command; and how the last row of one that fails begins.
+BY_COMMAND, FAILED = "command", "exit status"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Route:
     deadline: Source | None = None
     lookup: str | None = None
     undone_by: str | None = None
+    # A second way to compensate, which only a preset has.
+    or_undone_by: str | None = None
     delivery: Delivery = "exactly-once"
     # Globs over the fields that may differ from one attempt or run to the next.
     varies: tuple[str, ...] = ()
@@ -88,6 +92,38 @@ class Service:
     version: str | None = None
     image: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
+    # A host and a port that the app has written in, and such parts of a URL as `user`.
+    address: tuple[str, int] | None = None
+    login: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One of the two."""
+
+    every: float | None = None
+    cron: str | None = None
+
+
+@dataclass(frozen=True)
+class WebRequest:
+    """A request to `web`, with names in braces still to be replaced."""
+
+    method: str
+    path: str
+    json: Any = None
+    form: Mapping[str, str] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    retry: bool = False
+
+
+@dataclass(frozen=True)
+class Webhook:
+    name: str
+    # The route whose effects bring it.
+    after: str
+    request: WebRequest
+    secret: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,7 +154,7 @@ class Expect:
 class Case:
     name: str = DEFAULT_CASE
     refuse: Mapping[str, int] = field(default_factory=dict)
-    enqueue: tuple[str, ...] | None = None
+    enqueue: tuple[str, ...] | WebRequest | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     expect: Expect = field(default_factory=Expect)
 
@@ -133,6 +169,11 @@ class Accept:
     reason: str
     when: Literal["before", "after"] | None = None
     case: str | None = None
+    process: str | None = None
+    variant: str | None = None
+    # The ends of a window, each a side and a point. Both are in it.
+    start: tuple[str, str] | None = None
+    end: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -148,8 +189,9 @@ class Limits:
 @dataclass(frozen=True)
 class Target:
     path: Path
+    # Empty if `web` does all the work.
     worker: tuple[str, ...]
-    enqueue: tuple[str, ...]
+    enqueue: tuple[str, ...] | WebRequest
     services: tuple[Service, ...]
     setup: tuple[str, ...] | None = None
     workers: int = 1
@@ -170,6 +212,11 @@ class Target:
     # Ports that a process may connect to without the relay.
     direct: tuple[int, ...] = ()
     limits: Limits = Limits()
+    web: tuple[str, ...] | None = None
+    # By role, for the processes that cron runs.
+    schedules: Mapping[str, Schedule] = field(default_factory=dict)
+    env_file: Mapping[str, str] = field(default_factory=dict)
+    webhooks: tuple[Webhook, ...] = ()
 
     @property
     def folder(self) -> Path:

@@ -43,7 +43,21 @@ PEER_IDLE = 2.0
 # How long it may take to ask, beyond the first worker's time; and its silence once it has acted.
 PEER_PATIENCE = 60.0
 
+# --- Schedules, requests and webhooks.
+
+# The longest gap between two scheduled runs while nothing happens, and once the job is over.
+RUN_GAP, RUN_GAP_WHEN_OVER = 3600.0, 6 * 3600.0
+# No scheduled run starts while this many of its kind have not ended.
+OVERLAP = 3
+# How long `web` has to answer. A client that retries does so this often, with doubling pauses.
+WEB_TIMEOUT, CLIENT_ATTEMPTS, CLIENT_PAUSE = 60.0, 10, 1.0
+# A webhook follows its call's reply by this much. Its pauses triple, from the first to the longest.
+WEBHOOK_DELAY, REDELIVERY, LONGEST_REDELIVERY = 1.0, 10.0, 6 * 3600.0
+
 # --- Finding the points.
+
+# A job with more cannot be swept.
+MAX_POINTS = 2000
 
 # Tidying that follows the job's last operation this closely is still part of it.
 AFTERMATH = 1.0

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 __all__ = ["chaos_fixture", "provider"]
 
 MARKER = "crashsweep"
+# They came with pytest 9, as did numbers in its settings. Without them, an item has all its trials.
+HAS_SUBTESTS = hasattr(pytest, "Subtests")
 # Each is a flag, `--crashsweep-NAME`, and an ini setting, `crashsweep_NAME`.
 LISTS = {
     "fault": "sweep this fault, or `all`, in place of the target's",
@@ -28,7 +30,11 @@ VALUES = {
     "lanes": "trials at once (default: the cores, or 1 under xdist)",
     "output": "the folder for histories and logs",
 }
-SWITCHES = {"strict": "warnings fail too", "exhaustive": "carry nothing between trials"}
+SWITCHES = {
+    "strict": "warnings fail too",
+    "exhaustive": "carry nothing between trials",
+    "fresh": "use nothing from an earlier command",
+}
 # An item's lines for the summary. They travel on its report, which xdist sends to its controller.
 NOTES = pytest.StashKey[list[str]]()
 
@@ -50,7 +56,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(f"crashsweep_{name}", text, type="linelist")
     for name, text in VALUES.items():
         group.addoption(f"--crashsweep-{name}", metavar=name.upper(), help=text)
-        kind: Literal["int", "string"] = "int" if name in ("lanes", "polls") else "string"
+        counts = name in ("lanes", "polls") and HAS_SUBTESTS
+        kind: Literal["int", "string"] = "int" if counts else "string"
         parser.addini(f"crashsweep_{name}", text, type=kind, default=None)
     for name, text in SWITCHES.items():
         group.addoption(f"--crashsweep-{name}", action="store_true", help=text)
@@ -105,7 +112,9 @@ def pytest_report_teststatus(
     report: pytest.CollectReport | pytest.TestReport, config: pytest.Config
 ) -> tuple[str, str, str] | None:
     """Points are counted, and listed under -v. Their item tells the failure, once, as a window."""
-    if not isinstance(report, pytest.SubtestReport) or not is_target(Path(report.fspath)):
+    if not (HAS_SUBTESTS and isinstance(report, pytest.SubtestReport)):
+        return None
+    if not is_target(Path(report.fspath)):
         return None
     outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
     if config.get_verbosity(pytest.Config.VERBOSITY_SUBTESTS) <= 0:

@@ -13,14 +13,14 @@ from crashsweep.config.options import chosen_faults
 from crashsweep.model.errors import UsageError
 from crashsweep.model.result import Problem
 from crashsweep.model.target import Target
-from crashsweep.plugin import MARKER
+from crashsweep.plugin import HAS_SUBTESTS, MARKER
 from crashsweep.plugin.outcomes import PointReporter, conclude, conclude_accepts, fail
 from crashsweep.plugin.sessions import Sessions, checks_of, options_of, without_traceback
 
 if TYPE_CHECKING:
     from crashsweep.sweep.run import Sweep
 
-Body = Callable[[pytest.Item, pytest.Subtests], None]
+Body = Callable[[pytest.Item, "pytest.Subtests | None"], None]
 
 
 class TargetItem(pytest.Function):
@@ -40,12 +40,13 @@ class TargetItem(pytest.Function):
 
 
 def _item(parent: pytest.Collector, name: str, body: Body) -> pytest.Item:
-    def run(subtests: pytest.Subtests) -> None:
+    def run(subtests: "pytest.Subtests | None") -> None:
         body(item, subtests)
 
-    item = TargetItem.from_parent(parent, name=name, callobj=run)
+    function = run if HAS_SUBTESTS else lambda: run(None)
+    item = TargetItem.from_parent(parent, name=name, callobj=function)
     # The project's autouse fixtures are for its own tests: a replay would not have them.
-    item.fixturenames[:] = ["subtests"]
+    item.fixturenames[:] = ["subtests"] if HAS_SUBTESTS else []
     item.add_marker(MARKER)
     return item
 
@@ -74,7 +75,9 @@ class TargetFile(pytest.File):
         if self.target.accepts:
             yield _item(self, "accepts", self._check_accepts)
 
-    def run(self, case: str, fault: str, item: pytest.Item, subtests: pytest.Subtests) -> None:
+    def run(
+        self, case: str, fault: str, item: pytest.Item, subtests: "pytest.Subtests | None"
+    ) -> None:
         sweep, points = self._ready(item), PointReporter(item, subtests)
         recorded = sweep.session.recorded
         if case in recorded.problems:
@@ -90,7 +93,7 @@ class TargetFile(pytest.File):
         report = replace(sweep.session.report(), cases=(recorded.cases[case],), problems=())
         conclude(item, replace(report, trials=tuple(trials)))
 
-    def _check_accepts(self, item: pytest.Item, _: pytest.Subtests) -> None:
+    def _check_accepts(self, item: pytest.Item, _: object) -> None:
         sweep = self._ready(item)
         for problem in sweep.session.recorded.problems.values():
             self._stop(item, problem)

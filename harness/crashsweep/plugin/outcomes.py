@@ -21,17 +21,18 @@ def fail(text: str) -> NoReturn:
 class PointReporter:
     """Reports each trial of an item as a subtest, once."""
 
-    def __init__(self, item: pytest.Item, subtests: pytest.Subtests) -> None:
+    def __init__(self, item: pytest.Item, subtests: "pytest.Subtests | None") -> None:
         self._subtests = subtests
         self._reported: set[str] = set()
         # Under xdist it is the controller that counts, and `Tally` is not installed there.
         option = item.config.getoption
         counted = option("maxfail") or option("xmlpath", None)
         self._wanted = not (counted and hasattr(item.config, "workerinput"))
-        Tally.install(item.config)
+        if subtests:
+            Tally.install(item.config)
 
     def report(self, trial: TrialResult) -> None:
-        if not self._wanted or trial.id in self._reported:
+        if not (self._subtests and self._wanted) or trial.id in self._reported:
             return
         self._reported.add(trial.id)
         with self._subtests.test(visible(trial.id)):

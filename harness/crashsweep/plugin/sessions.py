@@ -4,9 +4,10 @@ import fcntl
 import hashlib
 import os
 import pickle
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,13 +16,17 @@ import pytest
 
 from crashsweep.config.options import Options, fault_names, lane_count, length, poll_count
 from crashsweep.model.errors import CrashsweepError, UsageError, nearest
+from crashsweep.model.result import Progress
 from crashsweep.model.target import Target
 from crashsweep.plugin import setting
 from crashsweep.plugin.outcomes import fail
+from crashsweep.report.terminal import phase_line
 
 if TYPE_CHECKING:
     from crashsweep.analysis.checks.judge import Check
     from crashsweep.sweep.session import Session
+
+_TELLING = threading.Lock()
 
 
 def options_of(config: pytest.Config) -> Options:
@@ -37,6 +42,8 @@ def options_of(config: pytest.Config) -> Options:
             points=tuple(setting(config, "point")),
             strict=setting(config, "strict"),
             exhaustive=setting(config, "exhaustive"),
+            fresh=setting(config, "fresh"),
+            reports=tuple(map(Path, filter(None, [config.getoption("xmlpath", None)]))),
             exitfirst=config.getoption("maxfail") == 1,
             lanes=lanes or (1 if hasattr(config, "workerinput") else None),
             clock=choice("clock", "virtual", "exact", "real"),
@@ -76,7 +83,7 @@ class Sessions:
     def __init__(self, config: pytest.Config) -> None:
         from crashsweep.hosting.workspace import SharedFolder
 
-        self._options = options_of(config)
+        self._config, self._options = config, options_of(config)
         run = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
         self._shared = SharedFolder(run)
         self._current: tuple[str, Session] | None = None
@@ -114,7 +121,7 @@ class Sessions:
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not saved.exists():
-                opening = open_session(target, options, folder=folder)
+                opening = open_session(target, options, tell=self._tell, folder=folder)
                 try:
                     session = self._running.enter_context(opening)
                 except CrashsweepError as error:
@@ -125,6 +132,15 @@ class Sessions:
         if isinstance(recorded := pickle.loads(saved.read_bytes()), CrashsweepError):
             raise recorded
         return self._running.enter_context(open_session(target, options, recorded=recorded))
+
+    def _tell(self, run: Progress) -> None:
+        """pytest shows nothing of an item until it ends, so a long run gets a line now and then."""
+        plugins = self._config.pluginmanager
+        reporter, capture = map(plugins.get_plugin, ("terminalreporter", "capturemanager"))
+        if reporter and int(run.real_s) % 10 == 9 and not run.over:
+            with _TELLING, capture.global_and_fixture_disabled() if capture else nullcontext():
+                reporter.write_line(f"crashsweep: {phase_line(run)}")
+                reporter.flush()
 
     def _leave(self) -> None:
         self._current = None

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 
+from crashsweep.model.exchange import CallOutcome
 from crashsweep.model.target import IDEMPOTENCY_KEY, Route, Source
 from crashsweep.provider.fields import as_text
 from crashsweep.provider.message import Request, Response
@@ -19,6 +20,8 @@ class Remembered:
     response: Response | None = None
     effect: int | None = None
     references: tuple[str, ...] = ()
+    # What a repeat counts as. That of an error with no effect is the same error again.
+    repeat: CallOutcome = "replayed"
 
 
 def value_at(source: Source, request: Request) -> str | None:

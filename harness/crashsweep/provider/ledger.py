@@ -13,12 +13,15 @@ from typing import Any
 
 from crashsweep.model.exchange import Call, CallOutcome, Failure
 from crashsweep.model.secrets import redact
-from crashsweep.model.target import Target
-from crashsweep.provider import keys, replies, stripe
+from crashsweep.model.target import Route, Target
+from crashsweep.provider import keys, replies
 from crashsweep.provider.fields import as_text
 from crashsweep.provider.keys import Remembered
 from crashsweep.provider.message import Request, Response, host_name
 from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve
+from crashsweep.provider.stripe import errors as stripe_errors
+from crashsweep.provider.stripe import rules as stripe
+from crashsweep.provider.stripe.account import Account
 
 # With the value `none`, a fake says that its success changed nothing.
 NO_EFFECT = "Crashsweep-Effect"
@@ -34,14 +37,25 @@ class Answer:
     release: Callable[[], None] = lambda: None
 
 
+@dataclass(frozen=True)
+class Effect:
+    """What a webhook may tell of. Nothing in it is masked."""
+
+    at: float
+    route: Route
+    values: Mapping[str, Any]
+    reply: Any
+    preset: bool
+
+
 @dataclass
 class _Trial:
     """Everything that `reset` forgets. A request that outlives its trial writes to the old one."""
 
     refuse: dict[str, int]
-    accounts: dict[str | None, stripe.Account]
+    accounts: dict[str | None, Account]
     calls: list[Call] = field(default_factory=list)
-    effects: int = 0
+    effects: list[Effect] = field(default_factory=list)
     # What a lookup searches: each effect's route, the fields of its request and reply, its reply.
     findable: list[tuple[str, set[tuple[str, str]], Response]] = field(default_factory=list)
     keys: dict[tuple[str | None, str], Remembered] = field(default_factory=dict)
@@ -60,6 +74,8 @@ class Attempt:
     match: Match
     at: float
     fingerprint: str
+    # The host of the preset that the request is for.
+    preset: str | None
     failure: Failure | None = None
     key_expired: bool = False
     stored: Remembered | None = None
@@ -84,8 +100,7 @@ class Attempt:
     def slot(self) -> tuple[str | None, str] | None:
         """Stripe's keys span its account. Other routes may stand for a vendor each."""
         key = keys.honoured_key(self.match.route, self.request, self.match.assumed)
-        scope = self.host if self.host in self.trial.accounts else self.match.route.name
-        return (scope, key) if key else None
+        return (self.preset or self.match.route.name, key) if key else None
 
 
 class Ledger:
@@ -95,6 +110,7 @@ class Ledger:
         self._now, self._wall = now, wall
         self._router = Router(target)
         self._presets = [host_name(each.host) for each in providers_of(target) if each.preset]
+        self._calls_back = bool(target.webhooks)
         self._lock = threading.RLock()
         self.reset({})
 
@@ -103,9 +119,10 @@ class Ledger:
         with self._lock:
             self._trial = _Trial(
                 {resolve(name, self._router.routes).name: code for name, code in refuse.items()},
-                {host: stripe.Account(self._wall) for host in self._presets},
+                {host: Account(self._wall) for host in self._presets},
             )
             self.calls: list[Call] = self._trial.calls
+            self.effects: list[Effect] = self._trial.effects
             self.undeclared_hosts: list[str] = []
 
     def fail_next(self, failure: Failure) -> None:
@@ -142,7 +159,10 @@ class Ledger:
             if not (route.effect and response.succeeded):
                 if slot := attempt.slot:
                     trial.keys.pop(slot, None)
-                answer = self._record(attempt, self._outcome(attempt, response.status), response)
+                outcome = self._outcome(attempt, response.status)
+                if attempt.preset and route.effect and stripe_errors.comes_late(response):
+                    self._keep_error(attempt, outcome, response)
+                answer = self._record(attempt, outcome, response)
                 return replace(answer, takes=route.takes)
 
             if (response.header(NO_EFFECT) or "").lower() == "none":
@@ -150,12 +170,15 @@ class Ledger:
                 answer = self._record(attempt, "replayed", response, stored)
                 return replace(answer, takes=route.takes)
 
-            trial.effects += 1
+            preset = bool(attempt.preset or (self._presets and not route.host))
+            content = response.content if self._calls_back else None
+            values = attempt.values if self._calls_back else {}
+            trial.effects.append(Effect(attempt.at, route, values, content, preset))
             trial.last_writes[attempt.resource] = stored
             if route.lookup:
                 fields = replies.searchable(attempt.values, response)
                 trial.findable.append((route.name, fields, response))
-            stored.response, stored.effect = response, trial.effects
+            stored.response, stored.effect = response, len(trial.effects)
             stored.references = replies.references_in(response, route, attempt.values)
             answer = self._record(attempt, "effect", response, stored)
             if route.replay_errors and attempt.failure and attempt.failure.status >= 500:
@@ -170,9 +193,16 @@ class Ledger:
 
     def _attempt(self, request: Request) -> Attempt:
         match = self._router.match(request)
-        preset = host_name(match.route.host) in self._presets
-        fingerprint = keys.fingerprint(match.route, request, strict=preset)
-        return Attempt(self._trial, request, match, self._now(), fingerprint)
+        if preset := self._preset_for(host_name(match.route.host), request):
+            match = replace(match, route=stripe.with_key_rules(match.route))
+        fingerprint = keys.fingerprint(match.route, request, strict=bool(preset))
+        return Attempt(self._trial, request, match, self._now(), fingerprint, preset)
+
+    def _preset_for(self, host: str | None, request: Request) -> str | None:
+        if host is None and None not in self._router.faked and stripe.sent_by_an_sdk(request):
+            # The SDK has been pointed at PROVIDER_URL.
+            return next(iter(self._presets), None)
+        return host if host in self._presets else None
 
     def _release(self, stored: Remembered) -> None:
         with self._lock:
@@ -198,12 +228,33 @@ class Ledger:
             refusal, lasting = lasting, None
         attempt.failure = failure or lasting
         if attempt.failure and not attempt.failure.acts:
-            return self._record(attempt, "failed", self._failure(attempt, attempt.failure))
+            return self._turn_down(attempt, "failed", attempt.failure)
         if answer := self._check_deadline(attempt) or self._check_repeat(attempt):
             return answer
-        if refusal:
-            return self._record(attempt, "refused", self._failure(attempt, refusal))
-        return None
+        return self._turn_down(attempt, "refused", refusal) if refusal else None
+
+    def _turn_down(self, attempt: Attempt, outcome: CallOutcome, failure: Failure) -> Answer:
+        response, route = self._failure(attempt, failure), attempt.match.route
+        if not (attempt.preset and stripe.stores(failure.status)):
+            return self._record(attempt, outcome, response)
+        attempt.failure = None
+        if failure.status == 402:
+            account = attempt.trial.accounts[attempt.preset]
+            response = account.decline(route, attempt.request) or response
+        return self._record(
+            attempt, outcome, response, self._keep_error(attempt, outcome, response)
+        )
+
+    def _keep_error(self, attempt: Attempt, outcome: CallOutcome, response: Response) -> Remembered:
+        """Store an error that had no effect under the request's key, unless that has a result."""
+        route, slot = attempt.match.route, attempt.slot
+        named = replies.references_in(response, route, attempt.values)
+        error = Remembered(attempt.fingerprint, attempt.at, False, response, None, named, outcome)
+        if slot and route.replay_errors:
+            earlier = attempt.trial.keys.get(slot)
+            if not earlier or _expired(earlier, attempt):
+                attempt.trial.keys[slot] = error
+        return error
 
     def _check_deadline(self, attempt: Attempt) -> Answer | None:
         source = attempt.match.route.deadline
@@ -219,11 +270,14 @@ class Ledger:
 
     def _check_repeat(self, attempt: Attempt) -> Answer | None:
         route, slot = attempt.match.route, attempt.slot
+        if attempt.preset and slot and len(slot[1]) > stripe.LONGEST_KEY:
+            message = f"An idempotency key has at most {stripe.LONGEST_KEY} characters."
+            return self._reject(attempt, 400, "parameter_invalid", message)
         stored = attempt.trial.keys.get(slot) if slot else None
         if stored and stored.in_flight:
             message = "A request with this idempotency key is still in progress."
             return self._reject(attempt, 409, "idempotency_key_in_use", message)
-        if stored and route.key_ttl is not None and attempt.at - stored.at >= route.key_ttl:
+        if stored and _expired(stored, attempt):
             attempt.key_expired, stored = True, None
         if stored and stored.fingerprint != attempt.fingerprint:
             message = "This idempotency key was first used with other parameters."
@@ -232,15 +286,15 @@ class Ledger:
             stored = attempt.trial.last_writes.get(attempt.resource)
         if stored and stored.response and stored.fingerprint == attempt.fingerprint:
             replay = stored.response.with_header("Idempotent-Replayed", "true")
-            return self._record(attempt, "replayed", replay, stored)
+            return self._record(attempt, stored.repeat, replay, stored)
         return None
 
     def _perform(self, attempt: Attempt) -> Response:
         trial, match = attempt.trial, attempt.match
         if match.finds:
             return self._look_up(attempt)
-        effect = trial.effects + match.route.effect
-        account = trial.accounts.get(attempt.host)
+        effect = len(trial.effects) + match.route.effect
+        account = trial.accounts.get(attempt.preset)
         if account and (response := account.answer(match.route, attempt.request, effect)):
             return response
         return replies.reply_to(match.route, attempt.values, effect)
@@ -258,16 +312,18 @@ class Ledger:
         if not attempt.match.route.effect:
             return "read"
         # A preset's errors are about the request. Anyone else's are a way of saying no.
-        preset = attempt.host in attempt.trial.accounts
-        return "refused" if _is_permanent(status) and not preset else "rejected"
+        return "refused" if _is_permanent(status) and not attempt.preset else "rejected"
 
     def _error(self, attempt: Attempt, status: int, code: str, message: str) -> Response:
-        shape = stripe.error if attempt.host in attempt.trial.accounts else replies.error
+        shape = stripe_errors.error if attempt.preset else replies.error
         return shape(status, code, message)
 
     def _failure(self, attempt: Attempt, failure: Failure) -> Response:
         phrase = replies.phrase(failure.status)
         response = self._error(attempt, failure.status, phrase.lower().replace(" ", "_"), phrase)
+        if attempt.preset and attempt.slot and failure.status >= 500:
+            # The key would only replay it.
+            response = response.with_header("Stripe-Should-Retry", "false")
         if failure.retry_after is None:
             return response
         return response.with_header("Retry-After", str(math.ceil(failure.retry_after)))
@@ -310,6 +366,11 @@ class Ledger:
         calls.append(call)
         response = response.with_header("Date", formatdate(self._wall(), usegmt=True))
         return Answer(response.with_header("Request-Id", f"req_{call.number}"), call)
+
+
+def _expired(stored: Remembered, attempt: Attempt) -> bool:
+    ttl = attempt.match.route.key_ttl
+    return ttl is not None and attempt.at - stored.at >= ttl
 
 
 def _is_permanent(status: int) -> bool:

@@ -54,6 +54,13 @@ class _Mailbox:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
 
+    async def handle_EHLO(
+        self, server: SMTP, session: Session, envelope: Envelope, name: str, offers: list[str]
+    ) -> list[str]:
+        """The relay answers STARTTLS, and this server never sees it."""
+        session.host_name = name
+        return [offers[0], "250-STARTTLS", *offers[1:]]
+
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         content = envelope.original_content or b""
         own = BytesHeaderParser().parsebytes(content.partition(b"\r\n\r\n")[0])

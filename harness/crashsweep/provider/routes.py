@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import IDEMPOTENCY_KEY, Provider, Route, Target
-from crashsweep.provider import stripe
 from crashsweep.provider.message import Request, host_name
+from crashsweep.provider.stripe import rules as stripe
 
 MAIL = "SMTP"
 
@@ -61,11 +61,16 @@ def routes_of(target: Target) -> tuple[Route, ...]:
     }
     routes = [_override(presets.pop(_shape(route), None), route) for route in target.routes]
     routes += presets.values()
+
+    def spelt(reference: str | None, beside: Route) -> str | None:
+        return reference and resolve(reference, routes, beside.host).name
+
     return tuple(
         replace(
             route,
-            undone_by=route.undone_by and resolve(route.undone_by, routes, route.host).name,
-            lookup=route.lookup and resolve(route.lookup, routes, route.host).name,
+            undone_by=spelt(route.undone_by, route),
+            or_undone_by=spelt(route.or_undone_by, route),
+            lookup=spelt(route.lookup, route),
             same_as=_original(route, routes, target),
         )
         for route in routes
@@ -114,6 +119,7 @@ class Router:
         self.faked = {host_name(provider.host) for provider in target.providers if provider.app}
 
         references = [name for r in self.routes for name in (r.undone_by, r.same_as) if name]
+        references += [hook.after for hook in target.webhooks]
         for case in target.cases:
             references += [*case.refuse, *case.expect.effects]
         # A route that is only referred to is still assumed, but goes by the name that it was given.

@@ -1,97 +1,25 @@
-"""HTTPS to a vendor's host, ended here: a throwaway CA, and the proxy's side of CONNECT.
+"""TLS to a vendor's host or to a mail server, ended here, so that the relay sees plain text.
 
 This module opens no socket, so nothing can be forwarded to a real host.
 """
 
-import os
-import shutil
+import re
 import ssl
-from collections.abc import Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
-from crashsweep.provider.message import LOOPBACK, host_name
+from crashsweep.provider.authority import Authority
+from crashsweep.provider.message import host_name
 
-PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")
-CA_VARIABLES = (
-    "SSL_CERT_FILE",  # httpx, urllib, Go
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-)
 MAX_CONNECT = 64 * 2**10
 
 _CONNECT = b"CONNECT "
 _TLS_HANDSHAKE = 0x16
-
-
-class Authority:
-    """Vouches for the declared hosts. Its files go in `folder`; its private key stays in memory."""
-
-    def __init__(self, hosts: Collection[str], folder: Path) -> None:
-        self.hosts = frozenset(name for host in hosts if (name := host_name(host)))
-        self.refused: list[str] = []
-        self.distrusted: list[str] = []
-        self.disclosure: str | None = None
-        self._certificate = folder.absolute() / "ca.pem"
-        self._site = folder.absolute() / "site"
-        if not self.hosts:
-            return
-
-        import trustme
-
-        authority = trustme.CA(organization_name="crashsweep")
-        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert(*sorted(self.hosts)).configure_cert(self.context)
-        self.context.set_alpn_protocols(["http/1.1"])
-        # A ticket that the client never reads turns its close into a reset.
-        self.context.num_tickets = 0
-        folder.mkdir(parents=True, exist_ok=True)
-        self._certificate.write_bytes(authority.cert_pem.bytes())
-
-        if any("stripe" in host.split(".") for host in self.hosts):
-            self._site.mkdir(exist_ok=True)
-            shutil.copy(Path(__file__).with_name("injected.py"), self._site / "sitecustomize.py")
-            self.disclosure = (
-                "Python processes ran with an injected sitecustomize, which makes stripe-python "
-                "trust this run's CA and then runs your own sitecustomize, if you have one."
-            )
-
-    def admit(self, host: str) -> bool:
-        """A host that is not declared is refused, and remembered."""
-        if host not in (*self.hosts, *self.refused):
-            self.refused.append(host)
-        return host in self.hosts
-
-    def distrusted_by(self, host: str) -> None:
-        if host not in self.distrusted:
-            self.distrusted.append(host)
-
-    def reset(self) -> None:
-        self.refused.clear()
-        self.distrusted.clear()
-
-    def env(self, proxy_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
-        """The variables to lay over `inherited`."""
-        env = dict.fromkeys(PROXY_VARIABLES, proxy_url) | {"NO_PROXY": ",".join(LOOPBACK)}
-        # Clients differ on which spelling wins, so an inherited one must not survive in either.
-        env |= {name.lower(): value for name, value in env.items()}
-        env["NODE_USE_ENV_PROXY"] = "1"
-        if self.hosts:
-            env |= dict.fromkeys(CA_VARIABLES, str(self._certificate))
-        if self.disclosure:
-            paths = (str(self._site), inherited.get("PYTHONPATH"))
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        return env
-
-    def tunnel(self) -> "Tunnel":
-        return Tunnel(self)
+_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 
 
 class Tunnel:
-    """One client's connection. Unless it starts with CONNECT, its bytes pass through unchanged.
+    """One client's connection, which starts with CONNECT, with TLS, or with plain HTTP.
 
     Once `closed` is set, send what `receive` returned and close the connection.
     """
@@ -104,7 +32,7 @@ class Tunnel:
         self._buffer = b""
 
     def receive(self, data: bytes) -> tuple[bytes, bytes]:
-        """Returns plain HTTP for the provider, and bytes to send straight back to the client."""
+        """Returns plain text for the provider, and bytes to send straight back to the client."""
         plain = answer = b""
         if self._stage == "opening" and not self.closed:
             data, answer = self._open(data)
@@ -112,7 +40,8 @@ class Tunnel:
             return plain, answer
         if self._stage == "connected":
             # Node asks for a tunnel for http:// as well.
-            self._stage = self._start_tls() if data[0] == _TLS_HANDSHAKE else "plain"
+            secure = data[0] == _TLS_HANDSHAKE and self._authority.vouches
+            self._stage = self._start_tls() if secure else "plain"
         if self._stage == "plain":
             return data, answer
         plain = self._decrypt(data)
@@ -131,7 +60,7 @@ class Tunnel:
         """Returns what follows the CONNECT request, and the answer to it."""
         self._buffer += data
         if not _CONNECT.startswith(self._buffer[: len(_CONNECT)]):
-            self._stage = "plain"
+            self._stage = "connected"
             data, self._buffer = self._buffer, b""
             return data, b""
         head, complete, rest = self._buffer.partition(b"\r\n\r\n")
@@ -139,7 +68,6 @@ class Tunnel:
             return b"", self._refuse("431 Request Header Fields Too Large")
         if not complete:
             return b"", b""
-
         authority = head.splitlines()[0].split(b" ")[1].decode("ascii", "backslashreplace")
         self.host = host_name(authority) or authority
         if not self._authority.admit(self.host):
@@ -153,14 +81,21 @@ class Tunnel:
 
     def _start_tls(self) -> Literal["handshake"]:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = self._authority.context.wrap_bio(self._incoming, self._outgoing, True)
+        self._tls = self._authority.context().wrap_bio(self._incoming, self._outgoing, True)
         return "handshake"
+
+    def _greeted_as(self, _tls: object, name: str | None, _context: object) -> None:
+        if name and _NAME.fullmatch(name := name.lower().rstrip(".")):
+            self.host = self.host or host_name(name)
+            with suppress(ValueError):
+                self._tls.context = self._authority.context(name)
 
     def _decrypt(self, data: bytes) -> bytes:
         self._incoming.write(data)
         plain = bytearray()
         try:
             if self._stage == "handshake":
+                self._authority.context().sni_callback = self._greeted_as
                 self._tls.do_handshake()
                 self._stage = "secure"
             while chunk := self._tls.read(2**16):
@@ -171,6 +106,39 @@ class Tunnel:
             pass
         except ssl.SSLError:
             self.closed = True
-            if self._stage == "handshake" and self.host:
-                self._authority.distrusted_by(self.host)
+            if self._stage == "handshake":
+                self._authority.distrusted_by(self.host or "a server on loopback")
         return bytes(plain)
+
+
+class MailTunnel(Tunnel):
+    """One port serves plain SMTP, STARTTLS and implicit TLS.
+
+    Only a client of implicit TLS speaks first, so the greeting is kept back until `greet`.
+    """
+
+    def __init__(self, authority: Authority) -> None:
+        super().__init__(authority)
+        self._stage = "connected"
+        self._in_mail = False
+
+    def greet(self) -> bytes:
+        """The client has had its turn, and is waiting."""
+        self._stage = "plain" if self._stage == "connected" else self._stage
+        return self.send(b"")
+
+    def receive(self, data: bytes) -> tuple[bytes, bytes]:
+        if self._stage == "plain" and not self._in_mail and data.upper() == b"STARTTLS\r\n":
+            self._stage = self._start_tls()
+            return b"", b"220 2.0.0 Ready to start TLS\r\n"
+        plain, answer = super().receive(data)
+        self._in_mail |= b"MAIL FROM" in plain.upper()
+        return plain, answer + self.send(b"")
+
+    def send(self, plain: bytes) -> bytes:
+        self._buffer += plain
+        if self._stage in ("connected", "handshake") or not self._buffer:
+            return b""
+        plain, self._buffer = self._buffer, b""
+        secure = self._stage == "secure"
+        return super().send(plain.replace(b"250-STARTTLS\r\n", b"") if secure else plain)

@@ -3,6 +3,7 @@
 import socket
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from os.path import commonprefix
 from typing import NamedTuple, Protocol
 
@@ -14,7 +15,7 @@ from crashsweep.relay.network import Link
 from crashsweep.system.loop import Loop
 from crashsweep.wire.dialect import Dialect, Standby
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, WireError
-from crashsweep.wire.http import HttpFramer
+from crashsweep.wire.http import HTTP, HttpFramer
 
 # Past this many bytes waiting in one direction, the sender is made to wait.
 JAM = 4 * 2**20
@@ -58,8 +59,12 @@ class Connection:
     ) -> None:
         self.process, self.role, self.service = ends
         self.dialect = dialect
+        self.client_port: int = 0
+        with suppress(OSError):
+            self.client_port = client.getpeername()[1]
         self._link, self._watcher, self._tunnel = link, watcher, tunnel
-        self._framer: Framer | None = None if tunnel else dialect.framer()
+        # That of HTTP must know its tunnel's host.
+        self._framer: Framer | None = None if tunnel and dialect is HTTP else dialect.framer()
         self._outgoing: deque[Outgoing] = deque()
         # None marks the place of a held reply.
         self._incoming: deque[bytes | None] = deque()
@@ -138,6 +143,10 @@ class Connection:
         self._carrier = carrier
         if not self._over:
             self._link.split()
+
+    def say(self, data: bytes) -> None:
+        """Send the tunnel's own bytes to the process."""
+        self._client.send(data)
 
     def deliver(self, data: bytes) -> None:
         """Send to the process. b"" is the end of the stream."""

@@ -5,12 +5,16 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from crashsweep.clock.clock import Clock
-from crashsweep.provider.tunnel import Authority
+from crashsweep.model.thresholds import REAL_SILENCE
+from crashsweep.provider.authority import Authority
+from crashsweep.provider.tunnel import MailTunnel, Tunnel
 from crashsweep.relay.connection import Connection, Ends, Watcher
 from crashsweep.relay.network import Network
 from crashsweep.system.loop import READ, Loop
 from crashsweep.system.sockets import LOOPBACK, Address
 from crashsweep.wire.dialect import Dialect
+
+_TUNNELS = {"provider": Tunnel, "mail": MailTunnel}
 
 
 class Listener:
@@ -79,10 +83,11 @@ class Relay:
         network: Network,
         upstreams: Mapping[str, tuple[Address, Dialect]],
         watcher: Watcher,
-        authority: Authority | None,
+        authority: Authority,
+        clock: Clock,
     ) -> None:
         self._loop, self._network, self._upstreams = loop, network, upstreams
-        self._watcher, self._authority = watcher, authority
+        self._watcher, self._authority, self._clock = watcher, authority, clock
         self._ports: dict[tuple[str, str], Listener] = {}
         self._down: dict[str, bool] = {}
         self._slow: dict[str, SlowLink] = {}
@@ -108,9 +113,9 @@ class Relay:
             if on and connection.service == service:
                 connection.cut()
 
-    def slow_down(self, process: str, clock: Clock, delay: float) -> Callable[[], None]:
+    def slow_down(self, process: str, delay: float) -> Callable[[], None]:
         """Delay that process's replies and split them, until the result is called."""
-        link = self._slow[process] = SlowLink(delay, clock)
+        link = self._slow[process] = SlowLink(delay, self._clock)
         for connection in self.connections(process):
             connection.slow_down(link.carry)
         return link.heal
@@ -128,14 +133,20 @@ class Relay:
 
     def _open_port(self, ends: Ends) -> int:
         process, _, service = ends
+        if (process, service) in self._ports:
+            return self._ports[process, service].number
         address, dialect = self._upstreams[service]
 
         def accepted(client: socket.socket) -> None:
             link = self._network.link(address)
-            tunnel = self._authority.tunnel() if self._authority and service == "provider" else None
+            tunnel = _TUNNELS[service](self._authority) if service in _TUNNELS else None
             self._connections = [c for c in self._connections if not c.finished]
             connection = Connection(self._loop, client, link, ends, dialect, self._watcher, tunnel)
             self._connections.append(connection)
+            if isinstance(tunnel, MailTunnel):
+                # A timer of the virtual clock comes only once the client sleeps.
+                turn = REAL_SILENCE if self._clock.name == "real" else 0
+                self._clock.later(turn, lambda: connection.say(tunnel.greet()))
             connection.stand_by(self._standbys.get(service, False))
             if process in self._slow and self._slow[process].delay:
                 connection.slow_down(self._slow[process].carry)

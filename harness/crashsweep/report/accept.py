@@ -1,65 +1,81 @@
-"""The `[[accept]]` entries that cover a set of positions and as little else as they can."""
+"""The `[[accept]]` entry that covers a finding, and that a new read in the job leaves working."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from crashsweep.model.result import When
+from crashsweep.model.plan import DATA_LOST, HELD, WORKER
+from crashsweep.model.result import CaseResult, Landing, PointSummary
 from crashsweep.model.target import DEFAULT_CASE
+from crashsweep.report.grid import Position
 
 REASON = "TODO: why this is acceptable"
-# The lines that an entry takes, apart from its points.
-_ENTRY_LINES = 6
 
-Side = tuple[When, str]
-Group = tuple[When | None, tuple[str, ...]]
+_Values = dict[str, str | Sequence[str] | None]
 
 
-@dataclass(frozen=True)
-class Entry:
-    check: str
-    faults: tuple[str, ...]
-    points: tuple[str, ...]
-    when: When | None
-    case: str
-    # Other processes with a point of the same name: an entry cannot tell them apart.
-    also: tuple[str, ...] = ()
-
-    @property
-    def toml(self) -> str:
-        # A glob cannot quote `*`, and `?` is the narrowest thing that matches one.
-        globs = [point.replace("*", "?") for point in self.points]
-        values = {
-            "check": _string(self.check),
-            "fault": _one_or_list(self.faults),
-            "point": _one_or_list(globs),
-            "when": self.when and _string(self.when),
-            "case": _string(self.case) if self.case != DEFAULT_CASE else None,
-            "reason": _string(REASON),
-        }
-        lines = ["[[accept]]", *(f"{key:<6} = {value}" for key, value in values.items() if value)]
-        if self.also:
-            lines[0] += f"  # also matches the same point in {', '.join(map(_string, self.also))}"
-        return "\n".join(lines)
+def entry_for(
+    check: str, case: CaseResult, landings: Sequence[Landing], places: Sequence[Position]
+) -> str:
+    """`places` are in job order. A trial of several faults has none."""
+    variants, processes = {at.variant for at in landings}, {at.process for at in landings}
+    process = processes.pop() if len(processes) == 1 else None
+    own = [point for point in case.points if point.process == process]
+    where = _window(own, places) or _points(landings)
+    others = {point.name for point in case.points if point.process != process}
+    plain = process == WORKER and not (
+        None in (where.get("from", ""), where.get("to", "")) and others
+    )
+    values: _Values = {
+        "check": check,
+        "fault": list(dict.fromkeys(at.fault for at in landings)),
+        "variant": variants.pop() if variants in ({HELD}, {DATA_LOST}) else None,
+        "process": None if plain and others.isdisjoint(at.point for at in landings) else process,
+        **where,
+        "case": case.case if case.case != DEFAULT_CASE else None,
+        "reason": REASON,
+    }
+    width = max(len(key) for key, value in values.items() if value)
+    lines = (f"{key:<{width}} = {_one_or_list(value)}" for key, value in values.items() if value)
+    return "\n".join(["[[accept]]", *lines])
 
 
-def by_side(positions: Sequence[Side], whens: Mapping[str, Sequence[When]]) -> list[Group]:
-    """Points grouped by the `when` that they need. One that fails on every side needs none."""
-    sides: dict[str, list[When]] = {}
-    for when, point in positions:
-        sides.setdefault(point, []).append(when)
-    loose: dict[When | None, list[str]] = {}
-    tight: dict[When | None, list[str]] = {}
-    for point, failing in sides.items():
-        whole = set(failing) >= set(whens.get(point, ()))
-        loose.setdefault(None if whole else failing[0], []).append(point)
-        for when in dict.fromkeys(failing):
-            tight.setdefault(when, []).append(point)
-    shorter = min(loose, tight, key=lambda way: sum(_ENTRY_LINES + len(p) for p in way.values()))
-    return [(side, tuple(points)) for side, points in shorter.items()]
+def _window(points: Sequence[PointSummary], places: Sequence[Position]) -> _Values | None:
+    """An end at a read moves out to the next write or call: reads come and go, and are numbered."""
+    index = {point.name: at for at, point in enumerate(points)}
+    if not places or any(place.point not in index or "(idle)" in place.point for place in places):
+        return None
+    first, last = index[places[0].point], index[places[-1].point]
+    if first == last and not points[first].reads:
+        return None
+    firm = [at for at, point in enumerate(points) if not (point.reads or "(idle)" in point.name)]
+    start = (
+        (places[0].when, first)
+        if first in firm
+        else ("after", max((at for at in firm if at < first), default=None))
+    )
+    end = (
+        (places[-1].when, last)
+        if last in firm
+        else ("before", min((at for at in firm if at > last), default=None))
+    )
+    return {
+        key: None if at is None else f"{side} {_glob(points[at].name)}"
+        for key, (side, at) in (("from", start), ("to", end))
+    }
 
 
-def _one_or_list(values: Sequence[str]) -> str:
-    strings = [_string(value) for value in values]
+def _points(landings: Sequence[Landing]) -> _Values:
+    sides = {at.when for at in landings}
+    points = list(dict.fromkeys(_glob(at.point) for at in landings))
+    return {"point": points, "when": sides.pop() if len(sides) == 1 else None}
+
+
+def _glob(name: str) -> str:
+    """A glob cannot quote `*`, and `?` is the narrowest thing that matches one."""
+    return name.replace("*", "?")
+
+
+def _one_or_list(values: str | Sequence[str]) -> str:
+    strings = [_string(value) for value in ([values] if isinstance(values, str) else values)]
     if len(strings) == 1:
         return strings[0]
     if len(line := f"[{', '.join(strings)}]") <= 72:

@@ -79,7 +79,7 @@ def _sections(report: Report) -> Iterator[tuple[str, str]]:
 
 def _window(window: Window, with_target: bool) -> tuple[str, str]:
     finding = window.finding
-    heading = f"### {window.status.capitalize()}: {_code(finding.check)} {_prose(finding.message)}"
+    heading = f"### {window.status.capitalize()}: {_code(finding.check)} {_prose(window.title)}"
     ends = [
         f"{p.when} {_code(p.point)}" for p in dict.fromkeys(window.places[:1] + window.places[-1:])
     ]

@@ -97,7 +97,9 @@ def extent(window: Window) -> list[str]:
 
 def context(window: Window, with_target: bool) -> list[tuple[str, str]]:
     """What a window's extent leaves unsaid."""
-    found = []
+    found = [("also", message) for message in window.also]
+    if window.sources:
+        found.append(("code", " to ".join(window.sources)))
     if window.places:
         several = f" ({len(window.trials)} trials)" if len(window.trials) > 1 else ""
         name = "fault" if len(window.faults) == 1 else "faults"

@@ -1,10 +1,10 @@
 """Results as text for a terminal. No function here ends its text with a line break."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crashsweep.model.durations import spell
-from crashsweep.model.result import CaseResult, Finding, Report, Row, TrialResult
+from crashsweep.model.result import CaseResult, Finding, Progress, Report, Row, TrialResult
 from crashsweep.report import summary
 from crashsweep.report.story import story
 from crashsweep.report.text import clip, count, visible, visible_lines
@@ -104,7 +104,7 @@ def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
 def _window(window: Window, pen: _Pen, with_target: bool, verbose: bool) -> Iterator[list[str]]:
     finding, brief = window.finding, window.status != "failed" and not verbose
     head = [
-        _finding(finding, window.status, pen),
+        _finding(replace(finding, message=window.title), window.status, pen),
         *pen.field("window" if window.places else "trial", *summary.extent(window)),
         *pen.fields(summary.context(window, with_target)),
         *(f"  {visible(line)}" for line in summary.flakiness(window)),
@@ -119,7 +119,7 @@ def _window(window: Window, pen: _Pen, with_target: bool, verbose: bool) -> Iter
         head += pen.field("same as", window.story.id)
     yield head
     yield pen.rows(window.story.rows, full=verbose)
-    if window.status != "accepted" and window.entries:
+    if window.status != "accepted" and window.accept:
         advice += pen.field("accept", *window.accept.split("\n"))
     yield advice
 
@@ -184,11 +184,19 @@ def _points(case: CaseResult) -> list[str]:
     ]
     table = [(visible(p.process), ", ".join(p.whens), visible(p.name)) for p in case.points]
     widths = [min(max(map(len, column)), 56) for column in zip(*table, strict=True)]
+    sources = max((len(visible(point.source)) for point in case.points), default=0)
     for cells, point in zip(table, case.points, strict=True):
         start = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
         operation = clip(visible(" ".join(point.operation.split())), 80)
-        lines.append(f"  {start}  {'' if point.name.endswith(operation) else operation}".rstrip())
+        source = visible(point.source).ljust(sources) + "  " * bool(sources)
+        said = "" if point.name.endswith(operation) else operation
+        lines.append(f"  {start}  {source}{said}".rstrip())
     return lines
+
+
+def phase_line(run: Progress) -> str:
+    done = f"{count(run.operations, 'operation')}, at {spell(run.virtual_s)} on its clock"
+    return visible(f"{run.phase}: {done}, after {spell(run.real_s)}")
 
 
 def progress_line(trial: TrialResult, done: int, total: int) -> str:

@@ -1,12 +1,14 @@
 """Adjacent positions with the same finding, as one thing to read."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from crashsweep.analysis.checks.endings import LOST
 from crashsweep.model.result import Finding, Report, TrialResult
-from crashsweep.report.accept import Entry, Group, by_side
+from crashsweep.report.accept import entry_for
 from crashsweep.report.grid import Grid, Origins, Position, grids, label
 
 Status = Literal["failed", "warning", "accepted"]
@@ -15,7 +17,6 @@ _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?: (?:s|min|[mh](?: \d+ [sm])?)\b)?")
 
 _Key = tuple[str, str, bool, str | None]
-_Ends = tuple[Position, Position, _Key]
 _Run = list[TrialResult]
 
 
@@ -33,12 +34,13 @@ class Window:
     # The trial to replay, and the one whose rows to show: the same, unless it shares a result.
     trial: TrialResult
     story: TrialResult
-    entries: tuple[Entry, ...]
-
-    @property
-    def accept(self) -> str:
-        """TOML for the target file."""
-        return "\n\n".join(entry.toml for entry in self.entries)
+    # TOML for the target file.
+    accept: str
+    # The finding's message, and what sets it apart from others that have the same.
+    title: str
+    # The other messages of its trials, and the lines of the app at its two ends.
+    also: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
 
 def status_of(finding: Finding, strict: bool) -> Status:
@@ -51,11 +53,11 @@ def windows(report: Report) -> list[Window]:
     """Failures, then warnings, then accepted findings; each by case and in job order."""
     origins = Origins(report.trials)
     found = [
-        _window(grid, key, trials, origins, report.strict)
+        _window(grid, members, origins, report.strict)
         for grid in grids(report)
-        for key, trials in _groups(grid)
+        for members in _groups(grid)
     ]
-    return sorted(found, key=lambda window: _STATUSES.index(window.status))
+    return sorted(_titled(found), key=lambda window: _STATUSES.index(window.status))
 
 
 def _key(finding: Finding) -> _Key:
@@ -70,38 +72,65 @@ def _place(trial: TrialResult) -> Position:
     return Position.of(trial.faults[0])
 
 
-def _groups(grid: Grid) -> Iterator[tuple[_Key, _Run]]:
-    merged: dict[_Ends, _Run] = {}
+def _titled(found: list[Window]) -> list[Window]:
+    """Those with one message are told apart by where they begin, and by more if need be."""
+    details: list[Callable[[Window], str]] = [
+        lambda w: (
+            f", from {w.places[0].when} {w.places[0].point}" if w.places else f", in {w.trial.id}"
+        ),
+        lambda w: f", in {w.trial.faults[0].process}" if w.trial.faults else "",
+        lambda w: f", in case {w.case}",
+        lambda w: f", of {w.target}",
+        lambda w: f", under {', '.join(w.faults)}",
+    ]
+    for detail in details:
+        said: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for window in found:
+            said[window.finding.check, window.title].append(detail(window))
+        found = [
+            replace(w, title=w.title + detail(w))
+            if len({*said[w.finding.check, w.title]}) > 1
+            else w
+            for w in found
+        ]
+    return found
+
+
+@dataclass
+class _Group:
+    """Trials that have one cause, each with its finding's key."""
+
+    process: str
+    first: int
+    last: int
+    members: list[tuple[TrialResult, _Key]]
+
+
+def _groups(grid: Grid) -> Iterator[list[tuple[TrialResult, _Key]]]:
+    """Where one fault's run of positions meets another's, with the same finding, they are one."""
+    groups: list[_Group] = []
+    order = dict(grid.order)
     for column in grid.columns.values():
         for line in _lines(grid, column):
-            for key, run in _runs(line):
-                merged.setdefault((_place(run[0]), _place(run[-1]), key), []).extend(run)
-    # Faults of the provider land only on its points, so their windows lie inside the others'.
-    for inner in list(merged):
-        outers = (ends for ends in merged if _encloses(grid, ends, inner, merged[inner]))
-        if outer := next(outers, None):
-            merged[outer] += merged.pop(inner)
-    for ends in sorted(merged, key=lambda ends: grid.order.get(ends[0], len(grid.order))):
-        yield ends[2], merged[ends]
+            for run in _runs(line):
+                ends = [
+                    order.setdefault(_place(trial), len(order)) for trial, _ in (run[0], run[-1])
+                ]
+                group = _Group(_place(run[0][0]).process, ends[0], ends[1], run)
+                while other := next((each for each in groups if _meet(each, group)), None):
+                    groups.remove(other)
+                    first, last = min(group.first, other.first), max(group.last, other.last)
+                    group = _Group(group.process, first, last, other.members + group.members)
+                groups.append(group)
+    for group in sorted(groups, key=lambda group: group.first):
+        yield group.members
     for trial in grid.others:
-        yield from ((key, [trial]) for key in _keys(trial))
+        yield from ([(trial, key)] for key in _keys(trial))
 
 
-def _encloses(grid: Grid, outer: _Ends, inner: _Ends, trials: _Run) -> bool:
-    """The inner window is narrower only because its faults have no trial in the rest."""
-    places = (outer[0], inner[0], inner[1], outer[1])
-    if outer == inner or outer[2] != inner[2] or outer[0].process != inner[0].process:
-        return False
-    order = [grid.order[place] for place in places if place in grid.order]
-    if len(order) < len(places) or order != sorted(order):
-        return False
-    tried = {
-        grid.order.get(place, -1)
-        for trial in trials
-        for place in grid.columns[label(trial.faults[0])]
-        if place.process == inner[0].process
-    }
-    return not any(order[0] <= at < order[1] or order[2] < at <= order[3] for at in tried)
+def _meet(one: _Group, other: _Group) -> bool:
+    overlap = one.process == other.process and one.first <= other.last and other.first <= one.last
+    return overlap and not {key for _, key in one.members}.isdisjoint(k for _, k in other.members)
 
 
 def _lines(grid: Grid, column: dict[Position, _Run]) -> Iterator[list[_Run]]:
@@ -114,54 +143,54 @@ def _lines(grid: Grid, column: dict[Position, _Run]) -> Iterator[list[_Run]]:
     yield from ([cell] for place, cell in column.items() if place not in grid.order)
 
 
-def _runs(line: list[_Run]) -> Iterator[tuple[_Key, _Run]]:
-    running: dict[_Key, _Run] = {}
+def _runs(line: list[_Run]) -> Iterator[list[tuple[TrialResult, _Key]]]:
+    running: dict[_Key, list[tuple[TrialResult, _Key]]] = {}
     for cell in line:
-        here: dict[_Key, _Run] = {}
+        here: dict[_Key, list[tuple[TrialResult, _Key]]] = {}
         for trial in cell:
-            for key in _keys(trial):
-                here.setdefault(key, []).append(trial)
-        for key in [key for key in running if key not in here]:
-            yield key, running.pop(key)
-        for key, trials in here.items():
-            running.setdefault(key, []).extend(trials)
-    yield from running.items()
+            for finding in trial.findings:
+                here.setdefault(_cause(finding), []).append((trial, _key(finding)))
+        yield from [running.pop(cause) for cause in list(running) if cause not in here]
+        for cause, members in here.items():
+            running.setdefault(cause, []).extend(members)
+    yield from running.values()
 
 
-def _window(grid: Grid, key: _Key, trials: _Run, origins: Origins, strict: bool) -> Window:
-    trial = min(trials, key=lambda trial: (trial.same_as is not None, trial.flaky is not None))
+def _cause(finding: Finding) -> _Key:
+    """A job that is lost a step later misses another effect, and the way out is the same."""
+    if finding.check == LOST and finding.fix:
+        return finding.check, finding.fix, finding.warning, finding.accepted
+    return _key(finding)
+
+
+def _window(
+    grid: Grid, members: list[tuple[TrialResult, _Key]], origins: Origins, strict: bool
+) -> Window:
+    def position(place: Position) -> int:
+        return grid.order.get(place, 0)
+
+    trial, key = min(
+        members, key=lambda each: (each[0].same_as is not None, each[0].flaky is not None)
+    )
+    said = {k: next(f for f in each.findings if _key(f) == k) for each, k in members}
     finding = next(finding for finding in trial.findings if _key(finding) == key)
-    places = {_place(trial) for trial in trials if len(trial.faults) == 1}
+    trials = list({each.id: each for each, _ in members}.values())
+    places = sorted({_place(each) for each in trials if len(each.faults) == 1}, key=position)
+    landings = [landing for each in trials for landing in each.faults]
+    sources = {(point.process, point.name): point.source for point in grid.case.points}
+    ends = (sources.get((place.process, place.point)) for place in places[:1] + places[-1:])
     return Window(
         target=trial.target,
         case=trial.case,
         status=status_of(finding, strict),
         finding=finding,
-        faults=tuple(dict.fromkeys(label(fault) for each in trials for fault in each.faults)),
-        places=tuple(sorted(places, key=lambda place: grid.order.get(place, 0))),
+        faults=tuple(dict.fromkeys(map(label, landings))),
+        places=tuple(places),
         trials=tuple(trials),
         trial=trial,
         story=origins.of(trial),
-        entries=tuple(_entries(grid, finding.check, trials)),
+        accept=entry_for(finding.check, grid.case, landings, places) if landings else "",
+        title=finding.message,
+        also=tuple(other.message for k, other in said.items() if k != key),
+        sources=tuple(dict.fromkeys(filter(None, ends))),
     )
-
-
-def _entries(grid: Grid, check: str, trials: _Run) -> Iterator[Entry]:
-    landings = [landing for trial in trials for landing in trial.faults]
-    processes = {landing.process for landing in landings}
-    whens = {point.name: point.whens for point in grid.case.points if point.process in processes}
-    faults: dict[Group, list[str]] = {}
-    if len(trials[0].faults) > 1:
-        sides = {landing.when for landing in landings}
-        points = tuple(dict.fromkeys(landing.point for landing in landings))
-        faults[sides.pop() if len(sides) == 1 else None, points] = [f.fault for f in landings]
-    else:
-        # Where one of these faults is missing from the window, it has no trial.
-        ordered = sorted(landings, key=lambda landing: grid.order.get(Position.of(landing), 0))
-        positions = [(landing.when, landing.point) for landing in ordered]
-        for group in by_side(list(dict.fromkeys(positions)), whens):
-            faults[group] = [landing.fault for landing in landings]
-    for (when, points), names in faults.items():
-        also = {point.process for point in grid.case.points if point.name in points} - processes
-        unique = tuple(dict.fromkeys(names))
-        yield Entry(check, unique, points, when, grid.case.case, tuple(sorted(also)))

@@ -33,8 +33,8 @@ class Store(Protocol):
     colors: tuple[str, str]
 
     @abstractmethod
-    def url(self, port: int) -> str:
-        """The URL that an application uses, through a loopback port."""
+    def url(self, port: int, **login: str) -> str:
+        """The URL that an application uses, through a loopback port. `login` overrides `parts`."""
 
     def parts(self) -> Mapping[str, str]:
         """Names in braces beside `url`, `host` and `port`, less the prefix."""

@@ -34,7 +34,9 @@ _KEPT_SHAPES = 4096
 
 
 class Sql:
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, chatter: str = "") -> None:
+        """`chatter` matches the names of the statements that this store's drivers add."""
+        self._chatter = re.compile(rf"(SET|RESET|SHOW|SAVEPOINT|RELEASE) .*|SELECT \*|{chatter}")
         self._dialect = Dialect.get_or_raise(dialect)
         # It would take all that follows SHOW, FETCH and the like for one string.
         words = type("Words", (self._dialect.tokenizer_class,), {"COMMANDS": set()})
@@ -50,7 +52,8 @@ class Sql:
         name, reads, locks = self._meanings[shape]
         given = f" [{', '.join(shown_arguments(command))}]" if command.args else ""
         text = cut(sql, MAX_TEXT) + given
-        return Description(shape, name, text, data_of(command), reads, locks)
+        chatter = bool(self._chatter.fullmatch(name))
+        return Description(shape, name, text, data_of(command), reads, locks, chatter)
 
     def query(self, store: str, text: str) -> Query:
         """Without ORDER BY, rows come in an order that a mere retry can change."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from crashsweep.config.options import Options
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.history import History
-from crashsweep.model.historyfile import write_history
+from crashsweep.model.historyfile import save_run
 from crashsweep.model.target import Target
 
 DEFAULT_FOLDER = ".crashsweep"
@@ -46,14 +46,15 @@ class Archive:
                 f"cannot keep histories in {root}: {error.strerror}. Choose a folder with --output."
             ) from None
 
+    @property
+    def unfinished(self) -> Path:
+        """Where lanes put a run that is interrupted, or that cannot go on."""
+        return self._folder / "unfinished"
+
     def save(self, history: History, logs: Mapping[str, str]) -> str:
         folder = self._folder / _slug(history.id, history.id)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            write_history(history, folder / "history.jsonl")
-            for process, log in logs.items():
-                name = re.sub(r"[^\w.-]+", "-", process)
-                (folder / f"{name}.log").write_text(log, encoding="utf-8")
+            save_run(history, logs, folder)
         except OSError as error:
             raise CannotRun(f"cannot write to {folder}: {error.strerror}") from None
         return shown(folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model.errors import UsageError, nearest
 from crashsweep.model.exchange import CALLS
-from crashsweep.model.plan import ENQUEUE, HELD, Fault, Injection, Plan, Point, matches
+from crashsweep.model.plan import ENQUEUE, HELD, Fault, Injection, Plan, Point
 from crashsweep.stores.registry import STORES
 
 
@@ -33,17 +33,21 @@ def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
             # Without a `before`, a request cannot be told from an idle one until it is answered.
             if "before" not in point.whens and (kind.before_only or kind.at_request):
                 continue
-            for when in point.whens[:1] if kind.before_only else point.whens:
+            whens = point.whens[-1:] if kind.after_only else point.whens
+            for when in whens[:1] if kind.before_only else whens:
                 yield Injection(Fault(name, when, point.name, point.role, variant), point)
 
 
 def equivalents(
     case: str, points: Sequence[Point], name: str, globs: Sequence[str], *, share: bool
 ) -> list[EquivalentTrials]:
+    """With `share`, a driver's chatter has no trial either, unless a glob asks for it."""
     found: list[EquivalentTrials] = []
     last: Injection | None = None
     for injection in injections(points, name):
-        if globs and not any(matches(glob, injection.fault.point) for glob in globs):
+        if globs and not any(injection.matches(glob) for glob in globs):
+            continue
+        if share and not globs and injection.point and injection.point.chatter:
             continue
         plan = Plan(case, (injection,))
         if share and last and _alike(last, injection, points):
@@ -82,7 +86,8 @@ def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> boo
         # The worker is told the same whether or not the server saw a read. And a transaction that
         # ends undoes its last statement either way.
         return bool(fate and point.reads) or (fate in ("killed", "cut") and point.pending)
-    adjacent = point.follows and points[points.index(point) - 1] is earlier.point
+    between = points[points.index(earlier.point) + 1 : points.index(point)]
+    adjacent = point.follows and all(each.chatter and each.follows for each in between)
     unapplied = fault.when == "before" or not point.durable
     return fate == "killed" and earlier.fault.when == "after" and adjacent and unapplied
 
@@ -98,8 +103,8 @@ def aim(fault: Fault, points: Sequence[Point]) -> Injection:
         for injection in injections(points, fault.name)
         if injection.fault == replace(fault, point=injection.fault.point, duration=None)
     ]
-    exact = [injection for injection in possible if injection.fault.point == fault.point]
-    for injection in exact or (i for i in possible if matches(fault.point, i.fault.point)):
+    exact = [i for i in possible if i.point and fault.point in (i.point.name, i.point.formerly)]
+    for injection in exact or (i for i in possible if i.matches(fault.point)):
         return Injection(replace(fault, point=injection.fault.point), injection.point)
     raise UsageError(
         f"no point fits {fault.id!r}. In this job, {fault.name} can land {fault.when}:"

@@ -14,12 +14,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from crashsweep.lane import messages
-from crashsweep.lane.messages import FineSteps, RigConfig, RunResult, SeenStates, SetupSnapshot
+from crashsweep.lane.messages import (
+    FineSteps,
+    RigConfig,
+    RunResult,
+    SeenStates,
+    SetupSnapshot,
+)
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.errors import CannotRun, CrashsweepError, OwnBug, RigFailure
 from crashsweep.model.plan import Plan
-from crashsweep.model.target import Target
-from crashsweep.stores.registry import STORES
+from crashsweep.model.result import Progress
 
 T = TypeVar("T")
 CLEAN_UP = 30.0
@@ -29,7 +34,8 @@ _BOOT = "import sys; sys.path.append(sys.argv[1]); import crashsweep.lane.main a
 class LaneClient:
     """A lane's process, seen from the front."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], tell: Callable[[Progress], None]) -> None:
+        self._tell = tell
         ours, theirs = socket.socketpair()
         source = str(Path(__file__).parents[2])
         self._process = subprocess.Popen(
@@ -47,8 +53,10 @@ class LaneClient:
     def ask(self, request: messages.Request[T]) -> T:
         try:
             self._pipe.send(request)
+            while isinstance(message := self._pipe.recv(), Progress):
+                self._tell(message)
             answer: T
-            error, answer = self._pipe.recv()
+            error, answer = message
         except (EOFError, OSError):
             raise RigFailure("a lane's process ended by itself") from None
         if error:
@@ -82,11 +90,11 @@ def _default_count(config: RigConfig) -> int:
 
 class LanePool:
     def __init__(
-        self, target: Target, config: RigConfig, count: int | None, setup: SetupSnapshot | None
+        self, opening: messages.Open, count: int | None, tell: Callable[[Progress], None]
     ) -> None:
-        self._target, self.config = target, config
-        self._opening = messages.Open(target, config, setup, STORES)
-        self.count, self._env = count or _default_count(config), dict(os.environ)
+        self._opening, self._tell = opening, tell
+        self._target, self.config = opening.target, opening.config
+        self.count, self._env = count or _default_count(self.config), dict(os.environ)
         # None stands for a lane that is not started. The warmest is lent first.
         self._free: queue.LifoQueue[LaneClient | None] = queue.LifoQueue()
         for _ in range(self.count):
@@ -170,7 +178,7 @@ class LanePool:
         with self._lock:
             if self._closed:
                 raise CannotRun("the sweep was stopped")
-            lane = LaneClient(self._env)
+            lane = LaneClient(self._env, self._tell)
             self._open.add(lane)
         try:
             lane.ask(self._opening)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import build_baseline, corrected
@@ -12,10 +11,13 @@ from crashsweep.analysis.checks import fitness
 from crashsweep.analysis.story import rows_of
 from crashsweep.lane.messages import RecordClean, RecordIdle, RigConfig, SetupSnapshot
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.errors import tail
+from crashsweep.model.history import Operation
+from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.result import CaseResult, PointSummary, Problem
 from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
-from crashsweep.sweep.archive import shown
+from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.pool import LanePool
 
 
@@ -30,13 +32,20 @@ class RecordedTarget:
     # The cases that cannot be swept, and why.
     problems: Mapping[str, Problem]
     notes: tuple[str, ...]
+    # What a trial of each case is likely to cost, in real seconds.
+    trial_s: Mapping[str, float]
 
 
 def record(
-    target: Target, lanes: LanePool, threads: Executor, folder: Path, *, horizon_trusted: bool
+    target: Target,
+    lanes: LanePool,
+    threads: Executor,
+    setup: SetupSnapshot,
+    archive: Archive,
+    *,
+    horizon_trusted: bool,
 ) -> RecordedTarget:
     """A job may rightly end as any case does, so each is recorded, whichever are swept."""
-    setup = lanes.set_up(folder)
     # Cases with the same variables have the same idle worker.
     alike = {repr(case.env): RecordIdle(case) for case in reversed(target.cases)}
     idle = dict(zip(alike, threads.map(lanes.ask, alike.values()), strict=True))
@@ -47,14 +56,25 @@ def record(
     by_case, cases, problems = {}, {}, {}
     for case, (baseline, first, second) in zip(target.cases, recorded, strict=True):
         criteria = Criteria(baseline, baselines, routes, escalates, horizon_trusted, queries)
+        archive.save(replace(baseline.clean, id=f"{case.name} {baseline.clean.id}"), first.logs)
         by_case[case.name], cases[case.name] = criteria, _summary(target, criteria)
         if flaw := next(
             fitness.flaws(target, _expect(target, case), criteria, first, second), None
         ):
             where = f"case {case.name}: " if len(target.cases) > 1 else ""
-            problems[case.name] = Problem(shown(target.path), flaw[0], where + flaw[1])
+            problems[case.name] = Problem(
+                shown(target.path), flaw[0], where + flaw[1] + _last_output(first)
+            )
     notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
-    return RecordedTarget(lanes.config, setup, by_case, cases, problems, notes)
+    costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
+    return RecordedTarget(lanes.config, setup, by_case, cases, problems, notes, costs)
+
+
+def _last_output(recording: Recording) -> str:
+    """Of each process that had the job or, if none had it, of the first worker."""
+    acted = {op.process for op in recording.history.each(Operation) if op.role != ENQUEUE}
+    logs = ((name, recording.logs.get(name, "")) for name in sorted(acted or [f"{WORKER} 1"])[:3])
+    return "".join(f"\nthe last output of {name}:{tail(log)}" for name, log in logs if log.strip())
 
 
 def record_case(
@@ -87,7 +107,11 @@ def _summary(target: Target, criteria: Criteria) -> CaseResult:
     return CaseResult(
         target=shown(target.path),
         case=baseline.case,
-        points=tuple(PointSummary(p.name, p.role, p.operation, p.whens) for p in baseline.points),
+        points=tuple(
+            PointSummary(p.name, p.role, p.operation, p.whens, p.source, p.reads)
+            for p in baseline.points
+            if not p.chatter
+        ),
         effects=dict(Counter(call.route for job in criteria.clean for call in job.effects)),
         state=dict(criteria.clean[0].state),
         rows=rows_of(baseline.clean),

@@ -30,7 +30,10 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
     history, judgement = shown.run.history, shown.judgement
     if confirmed.late:
         late = with_accepts(
-            confirmed.late, session.target.accepts, plan.case, landings_of(plan, history)
+            confirmed.late,
+            session.target.accepts,
+            session.points[plan.case],
+            landings_of(plan, history),
         )
         judgement = replace(judgement, findings=(*judgement.findings, *late))
         session.archive.save(replace(runs[0].run.history, id=f"{plan.id} late"), runs[0].run.logs)
@@ -64,7 +67,7 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
 def shared(session: Session, done: Performed, equal: Plan) -> TrialResult:
     landings = landings_of(equal, None)
     accepts = session.target.accepts
-    findings = with_accepts(done.judgement.findings, accepts, equal.case, landings)
+    findings = with_accepts(done.judgement.findings, accepts, session.points[equal.case], landings)
     return TrialResult(
         id=equal.id,
         target=done.result.target,

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 
-from crashsweep.analysis.checks.accepts import covers, use_of
+from crashsweep.analysis.checks.accepts import use_of
 from crashsweep.analysis.checks.judge import Check
 from crashsweep.config.options import chosen_faults
+from crashsweep.model.durations import spell
 from crashsweep.model.plan import Plan
 from crashsweep.model.result import AcceptUse, Problem, Report, TrialResult
 from crashsweep.sweep.plans import EquivalentTrials, equivalents, likeliest_first
@@ -54,12 +55,21 @@ class Sweep:
             group
             for group in self.whole()
             if any(
-                covers(entry, plan.case, fault.name, fault.when, fault.point)
+                self.session.points[plan.case].covers(entry, fault)
                 for entry in self.session.target.accepts
                 for plan in plans_of([group])
                 for fault in (injection.fault for injection in plan.injections)
             )
         ]
+
+    def forecast(self) -> str:
+        share, session = self.share(), self.session
+        lanes, total = min(session.lanes.count, len(share)) or 1, len(list(plans_of(share)))
+        seconds = sum(session.recorded.trial_s[group.plan.case] for group in share) / lanes
+        return (
+            f"sweeping {total:,} trials, of which {len(share):,} are run, {lanes} at a time: about "
+            f"{spell(seconds)}, and more if a fault leaves the job stuck"
+        )
 
     def run(
         self, chosen: Sequence[EquivalentTrials], on_trial: OnTrial | None = None
@@ -101,7 +111,7 @@ class Sweep:
                     case, recorded.criteria[case].baseline.points, name, (), share=False
                 )
             ]
-            use = use_of(entry, session.label, every, trials)
+            use = use_of(entry, session.label, session.points, every, trials)
             # One that matches no point at all is stale only in a sweep of all that it names.
             swept = set(entry.faults) <= set(chosen_faults(session.target, session.options))
             if use.matches or (swept and not session.options.points):

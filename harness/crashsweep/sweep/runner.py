@@ -94,5 +94,7 @@ class TrialRunner:
             run = RunResult(History(plan.id, plan.case, clock, horizon, (), ()), {}, 0, trouble)
             judgement = Judgement(doubt=trouble)
         landings = landings_of(plan, run.history)
-        findings = with_accepts(judgement.findings, session.target.accepts, plan.case, landings)
+        findings = with_accepts(
+            judgement.findings, session.target.accepts, session.points[plan.case], landings
+        )
         return Judged(run, replace(judgement, findings=findings), failing(findings, self._strict))

@@ -5,23 +5,32 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from crashsweep.analysis.checks.accepts import CasePoints
+from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.config.options import MAX_LANES, Options
 from crashsweep.hosting.choose import choose_backend, prepare
 from crashsweep.hosting.workspace import Workspace, remove_abandoned
-from crashsweep.lane.messages import RigConfig, SetupSnapshot
+from crashsweep.lane.messages import Open, RigConfig, SetupSnapshot
 from crashsweep.model import thresholds
-from crashsweep.model.errors import CannotRun, NeedsRealClock, UsageError, nearest
-from crashsweep.model.result import Report
-from crashsweep.model.target import Case, ClockName, Target
-from crashsweep.stores.registry import programs
+from crashsweep.model.errors import CannotRun, NeedsRealClock, Unconfined, UsageError, nearest
+from crashsweep.model.result import Progress, Report
+from crashsweep.model.target import BackendName, Case, ClockName, Target
+from crashsweep.stores.registry import STORES, programs
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
 from crashsweep.sweep.record import RecordedTarget, record
+from crashsweep.sweep.setup_cache import SetupCache
 
+_UNCONFINED = "the app cannot be kept from real hosts"
+_ONLY_PROXIES = (
+    "Only proxy variables lead it to the fake provider, and `address` does not work: sweep it "
+    "with no live credentials"
+)
 HORIZONS = {"virtual": 24 * 3600.0, "real": 60.0}
 
 
@@ -47,6 +56,11 @@ class Session:
     @property
     def label(self) -> str:
         return shown(self.target.path)
+
+    @cached_property
+    def points(self) -> dict[str, CasePoints]:
+        criteria = self.recorded.criteria.items()
+        return {case: CasePoints(case, each.baseline.points) for case, each in criteria}
 
     @property
     def cases(self) -> list[Case]:
@@ -85,6 +99,7 @@ def open_session(
     options: Options,
     say: Callable[[str], None] = lambda text: None,
     *,
+    tell: Callable[[Progress], None] = lambda progress: None,
     recorded: RecordedTarget | None = None,
     folder: Path | None = None,
 ) -> AbstractContextManager[Session]:
@@ -100,7 +115,9 @@ def open_session(
 
     @contextmanager
     def on(config: RigConfig, setup: SetupSnapshot | None) -> Iterator[tuple[LanePool, Executor]]:
-        lanes = LanePool(target, config, options.lanes, setup)
+        lanes = LanePool(
+            Open(target, config, setup, STORES, archive.unfinished), options.lanes, tell
+        )
         # A thread that waits for a lane ends only once the lanes have.
         with ThreadPoolExecutor(MAX_LANES) as threads, closing(lanes):
             try:
@@ -108,38 +125,64 @@ def open_session(
             finally:
                 threads.shutdown(wait=False, cancel_futures=True)
 
+    def record_on(config: RigConfig, kept: Path, running: ExitStack) -> Session:
+        cache = SetupCache(target, options, config)
+        say(f"recording {shown(target.path)}")
+        if isinstance(cached := cache.restore(kept), SetupSnapshot):
+            say("setup: nothing that it reads has changed, so its last result is used")
+        elif cached:
+            say(f"setup runs again, since {cached}")
+        earlier = cached if isinstance(cached, SetupSnapshot) else None
+        lanes, threads = running.enter_context(on(config, earlier))
+        setup = lanes.set_up(kept)
+        if not earlier:
+            cache.keep(setup)
+        trusted = config.clock == "virtual" or bool(options.horizon or target.horizon)
+        setup = replace(setup, touched=None)
+        made = record(target, lanes, threads, setup, archive, horizon_trusted=trusted)
+        return Session(target, options, made, lanes, threads, archive, started)
+
+    def record_somehow(backend: BackendName, home: Path, running: ExitStack) -> Session:
+        """On the virtual clock and confined, as far as the app's processes allow."""
+        clock: ClockName = "real" if options.clock == "real" else "virtual"
+        notes, loose = list[str](), unavailable()
+        while True:
+            if loose and not any(note.startswith(_UNCONFINED) for note in notes):
+                notes.append(f"{_UNCONFINED}, since {loose}. {_ONLY_PROXIES}")
+                say(notes[-1])
+            horizon = options.horizon or target.horizon or HORIZONS[clock]
+            exact = options.clock == "exact"
+            config = RigConfig(clock, backend, options.network, exact, horizon, loose)
+            (kept := home / f"{clock}-{len(notes)}").mkdir(exist_ok=True)
+            try:
+                session = record_on(config, kept, running)
+                all_notes = (*notes, *session.recorded.notes)
+                return replace(session, recorded=replace(session.recorded, notes=all_notes))
+            except NeedsRealClock as error:
+                if options.clock not in ("auto", "real"):
+                    raise CannotRun(f"--clock {options.clock} is not possible: {error}") from None
+                running.close()
+                if clock != "real":
+                    clock = "real"
+                    notes.insert(0, f"the real clock is used, since {error}")
+                    say(notes[0])
+                if isinstance(error, Unconfined):
+                    loose = f"{error.args[0]} does not use the preloaded library"
+
     @contextmanager
     def opened() -> Iterator[Session]:
-        if recorded:
-            with on(recorded.config, recorded.setup) as (lanes, threads):
-                yield Session(target, options, recorded, lanes, threads, archive, started)
-            return
-        remove_abandoned()
-        with closing(Workspace()) as workspace, ExitStack() as running:
-            backend = choose_backend(options.backend)
-            prepare(backend, programs(target.services), say, options.network)
-            given, notes = options.horizon or target.horizon, list[str]()
-            clocks: list[ClockName] = ["real"] if options.clock == "real" else ["virtual", "real"]
-            for clock in clocks:
-                exact, horizon = options.clock == "exact", given or HORIZONS[clock]
-                config = RigConfig(clock, backend, options.network, exact, horizon)
-                lanes, threads = running.enter_context(on(config, None))
-                say(f"recording {shown(target.path)}")
-                (kept := (folder or workspace.folder) / clock).mkdir(exist_ok=True)
-                try:
-                    trusted = clock == "virtual" or given is not None
-                    made = record(target, lanes, threads, kept, horizon_trusted=trusted)
-                    break
-                except NeedsRealClock as error:
-                    if options.clock != "auto":
-                        why = f"--clock {options.clock} is not possible: {error}"
-                        raise CannotRun(why) from None
-                    running.close()
-                    notes.append(f"the real clock is used, since {error}")
-                    say(notes[0])
-            for clean in (criteria.baseline.clean for criteria in made.criteria.values()):
-                archive.save(replace(clean, id=f"{clean.case} {clean.id}"), {})
-            made = replace(made, notes=(*notes, *made.notes))
-            yield Session(target, options, made, lanes, threads, archive, started)
+        try:
+            if recorded:
+                with on(recorded.config, recorded.setup) as (lanes, threads):
+                    yield Session(target, options, recorded, lanes, threads, archive, started)
+                return
+            remove_abandoned()
+            with closing(Workspace()) as workspace, ExitStack() as running:
+                backend = choose_backend(options.backend)
+                prepare(backend, programs(target.services), say, options.network)
+                yield record_somehow(backend, folder or workspace.folder, running)
+        finally:
+            if archive.unfinished.exists():
+                say(f"what did not finish has its history and logs in {shown(archive.unfinished)}")
 
     return opened()

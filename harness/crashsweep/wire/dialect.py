@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.masks import mask
-from crashsweep.model.exchange import Command, Description, Message
+from crashsweep.model.exchange import Command, Description, Message, Reply
 from crashsweep.model.packing import unpacked
 from crashsweep.wire.framer import Framer
 
 MAX_TEXT = 4000
 MAX_ARGUMENT = 200
+_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,31 @@ class Dialect:
     framer: Callable[[], Framer]
     describe_command: Callable[[Command], Description]
     standby: Standby | None = None
+    # A better name for a command, where its reply shows one.
+    named_by_reply: Callable[[Command, Reply], str | None] = lambda command, reply: None
 
     def describe(self, service: str, message: Message) -> Description:
-        """A batch or a transaction is named for its first write."""
+        """A commit is named for its writes, and any other batch for the first."""
         parts = [self.describe_command(command) for command in message.commands]
         end = f"{message.closes} " if message.closes else ""
-        main = next((part.name for part in sorted(parts, key=lambda part: part.reads)), None)
-        name = f"{end}({main})" if end and main else main or end
+
+        def named(names: list[str]) -> str:
+            main = ", ".join([*names[:_NAMED], *(["…"] if names[_NAMED:] else [])])
+            return f"{service} {f'{end}({main})' if end and main else main or end}".strip()
+
+        ranked = sorted(parts, key=lambda part: (part.chatter, part.reads))
+        writes = [p.name for p in ranked if end == "COMMIT " and not (p.reads or p.chatter)]
+        name = named(list(dict.fromkeys(writes)) or [part.name for part in ranked[:1]])
+        old = named([part.name for part in sorted(parts, key=lambda part: part.reads)[:1]])
         return Description(
             shape=f"{service} {end}{'; '.join(dict.fromkeys(p.shape for p in parts))}".strip(),
-            name=f"{service} {name}".strip(),
+            name=name,
             text=end + "; ".join(part.text for part in parts),
             data="\n".join(part.data for part in parts),
             reads=all(part.reads for part in parts),
             locks=not end and any(part.locks for part in parts),
+            chatter=bool(parts) and all(part.chatter for part in parts),
+            formerly=None if old == name else old,
         )
 
 

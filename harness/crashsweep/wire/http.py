@@ -17,6 +17,8 @@ from crashsweep.wire.stream import MAX_LINE, Stream
 from crashsweep.wire.values import Sample, as_text, clip
 
 _ABSOLUTE = re.compile(r"https?://(?:[^/@]*@)?(\[[^/\]]*\]|[^/:]*)[^/]*", re.IGNORECASE)
+# A Host header that names another machine.
+_HOST = re.compile(r"(?!localhost\b|127\.)([\w-]+(?:\.[\w-]+)*)", re.IGNORECASE)
 _CALL = re.compile(rb"req_(\d{1,18})")
 
 
@@ -110,7 +112,8 @@ class HttpFramer(Framer):
     def _command(self, exchange: _Exchange) -> Command:
         head = exchange.head
         path, _, query = head.target.decode("ascii", "backslashreplace").partition("?")
-        host = self._host
+        named = _HOST.match(as_text(_header(head, b"host")))
+        host = self._host or (named and named[1])
         if absolute := _ABSOLUTE.match(path):
             host, path = absolute[1], path[absolute.end() :] or "/"
         origin = f"https://{host.lower()}" if host else ""

@@ -1,6 +1,6 @@
 """The seam for how the user's commands run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +14,8 @@ class Launch:
     command: tuple[str, ...]
     folder: Path
     env: Mapping[str, str]
+    # Runs in the new process, before the command does.
+    prepare: Callable[[], None] | None = None
 
 
 class Process(Protocol):

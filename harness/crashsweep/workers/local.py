@@ -79,6 +79,7 @@ class LocalProcess:
                 stdout=self._outputs[0].writer,
                 stderr=self._outputs[1].writer,
                 start_new_session=True,
+                preexec_fn=launch.prepare,
             )
         except (OSError, ValueError) as error:
             self._close_outputs()

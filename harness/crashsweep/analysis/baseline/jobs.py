@@ -11,6 +11,12 @@ from crashsweep.model.history import History, Job
 from crashsweep.model.packing import unpacked
 from crashsweep.model.thresholds import HABITUAL, LONG_ID, MAX_IDS, MAX_RETURNED
 
+_TASK = re.compile(
+    r'(?i)"(?:task|job|func|function|actor|handler|class|display)_?(?:name|type|class)?"\s*:\s*'
+    r'"([A-Za-z_][\w.:\\/-]{1,80})"'
+)
+_DOTTED = re.compile(r"[A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,6}")
+
 
 def small_numbers(message: Message) -> Iterator[tuple[int, str]]:
     """Each small number that is a whole argument, or an item of an array, with its position."""
@@ -24,6 +30,13 @@ def small_numbers(message: Message) -> Iterator[tuple[int, str]]:
 def tokens(said: Description, reply: Reply) -> list[str]:
     """What looks like an id. Only a comparison of runs can say that it is one."""
     return TOKEN.findall("\n".join([said.data, *map(unpacked, reply.values)]))
+
+
+def task_in(reply: Reply, name: str) -> str | None:
+    """What a claim's reply calls its task, for a point of that name. No verdict rests on it."""
+    labelled = (found for value in reply.values for found in _TASK.findall(unpacked(value)))
+    dotted = (value for value in reply.values if _DOTTED.fullmatch(value))
+    return next((t for t in (*labelled, *dotted) if mask(t) == t and t not in name), None)
 
 
 def learn(job: Job, said: Description, reply: Reply, taken: set[str]) -> Job:

@@ -74,14 +74,14 @@ class Criteria:
         method, _, path = name.partition(" ")
         return self.routes.get(name, Route.assumed(method, path) if path else Route(method, path))
 
-    def undone_by(self, name: str) -> str | None:
+    def undone_by(self, name: str) -> list[str]:
         """Of two routes that do one thing, each is undone by what undoes the other."""
-        undo = self.route(name).undone_by or self.route(self._counted(name)).undone_by
-        return undo and self._counted(undo)
+        route = self.route(name if self.route(name).undone_by else self._counted(name))
+        return [self._counted(undo) for undo in (route.undone_by, route.or_undone_by) if undo]
 
     @cached_property
     def undoing(self) -> set[str]:
-        return {undo for name in self.routes if (undo := self.undone_by(name))}
+        return {undo for name in self.routes for undo in self.undone_by(name)}
 
     @cached_property
     def clean(self) -> list[Outcome]:

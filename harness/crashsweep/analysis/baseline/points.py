@@ -55,19 +55,31 @@ def points_of(operations: Iterable[Operation]) -> list[Point]:
             Point(
                 op.name, op.role, op.service, op.text, op.shape, op.reply, nth, op.nth_sent,
                 op.reads, op.pending, op.follows, op.locks, op.kind, op.names_job,
+                source=op.source, chatter=op.chatter, calls_back=op.calls_back,
+                formerly=op.formerly,
             )
         )  # fmt: skip
     return points
 
 
-def named(points: Iterable[Point]) -> tuple[Point, ...]:
+def named(points: Sequence[Point]) -> tuple[Point, ...]:
+    """Repeats are numbered. No point takes a name that another had in an earlier release."""
+    old = _numbered([(point.role, point.formerly or point.name) for point in points])
+    new = _numbered([(point.role, point.name) for point in points])
+    new = [then if now in old else now for now, then in zip(new, old, strict=True)]
+    return tuple(
+        replace(point, name=now, formerly=None if now == then else then)
+        for point, (_, now), (_, then) in zip(points, new, old, strict=True)
+    )
+
+
+def _numbered(names: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     seen: Counter[tuple[str, str]] = Counter()
     result = []
-    for point in points:
-        seen[point.role, point.name] += 1
-        repeat = seen[point.role, point.name]
-        result.append(replace(point, name=f"{point.name} #{repeat}") if repeat > 1 else point)
-    return tuple(result)
+    for role, name in names:
+        seen[role, name] += 1
+        result.append((role, f"{name} #{seen[role, name]}" if seen[role, name] > 1 else name))
+    return result
 
 
 def recovery_points(history: History) -> tuple[Point, ...]:
@@ -112,8 +124,9 @@ def common_points(first: History, second: History) -> tuple[Point, ...]:
         sent = None if None in (point.nth_sent, twin.nth_sent) else point.nth_sent
         if sent is not None and twin.nth_sent is not None:
             sent = min(sent, twin.nth_sent)
+        name = point.name if point.name == twin.name else point.formerly or point.name
         follows = adjacent and point.follows and twin.follows
-        points.append(replace(point, nth_sent=sent, follows=follows))
+        points.append(replace(point, name=name, nth_sent=sent, follows=follows))
     return named(points)
 
 
@@ -154,7 +167,7 @@ def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recordin
         idle_profile=idle_profile,
         clean=clean,
         repeats=(again,),
-        points=(*points, *(replace(p, name=f"{p.name} (idle)", idle=True) for p in named(chores))),
+        points=(*points, *map(_idle, named(chores))),
         queue=frozenset(queue | {place_name(clean, name) for name in idle_profile.places}),
         closing=tuple(point.shape for point in closing),
         last_write=next((p.shape for p in reversed(closing) if p.names_job), None),
@@ -171,6 +184,11 @@ def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recordin
     return replace(baseline, ends=frozenset(ends))
 
 
+def _idle(point: Point) -> Point:
+    formerly = point.formerly and f"{point.formerly} (idle)"
+    return replace(point, name=f"{point.name} (idle)", formerly=formerly, idle=True)
+
+
 def _random(first: Recording, second: Recording) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for ours, theirs in zip(_ends(first), _ends(second), strict=False):
@@ -183,7 +201,7 @@ def _random(first: Recording, second: Recording) -> dict[str, set[str]]:
 def _pick_up(history: History) -> float:
     later = history.events[len(history.before_probe().events) :]
     probe = len(history.jobs) - 1
-    work = (e for e in later if isinstance(e, Operation) and e.role != ENQUEUE)
+    work = (e for e in later if isinstance(e, Operation) and e.role != ENQUEUE and not e.submits)
     return next((op.at - later[0].at for op in work if probe in op.jobs or op.call), 0)
 
 

@@ -61,7 +61,8 @@ class Classifier:
         profile = self.profile
         if known := profile.varying:
             shape, name = mask_learned(said.shape, known), mask_learned(said.name, known)
-            said = said._replace(shape=shape, name=name)
+            old = said.formerly and mask_learned(said.formerly, known)
+            said = said._replace(shape=shape, name=name, formerly=old)
         key, owners = f"{role} {said.shape}", ids.mentioned(jobs, said.data)
         if not owners and service not in CALLS:
             owners = ids.numbered(jobs, message, key, profile)

@@ -1,31 +1,56 @@
 """`[[accept]]`: which findings an entry covers, and whether it is still needed."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from crashsweep.model.plan import Plan, matches
+from crashsweep.model.plan import Fault, Plan, Point, matches
 from crashsweep.model.result import AcceptUse, Finding, Landing, TrialResult, Verdict
 from crashsweep.model.target import Accept
 
 
-def covers(entry: Accept, case: str, fault: str, when: str, point: str) -> bool:
-    return (
-        entry.case in (None, case)
-        and entry.when in (None, when)
-        and fault in entry.faults
-        and any(matches(glob, point) for glob in entry.points)
-    )
+@dataclass(frozen=True)
+class CasePoints:
+    """Where the faults of one case can land."""
 
+    case: str
+    points: Sequence[Point]
 
-def _covers_trial(entry: Accept, case: str, landings: Sequence[Landing]) -> bool:
-    """With several faults, one that is known to do this harm by itself explains it."""
-    return any(covers(entry, case, each.fault, each.when, each.point) for each in landings)
+    def covers(self, entry: Accept, at: Fault | Landing) -> bool:
+        fault, variant = (at.name, at.detail) if isinstance(at, Fault) else (at.fault, at.variant)
+        if not (
+            fault in entry.faults
+            and entry.case in (None, self.case)
+            and entry.when in (None, at.when)
+            and entry.process in (None, at.process)
+            and entry.variant in (None, (variant or "").partition(",")[0])
+        ):
+            return False
+        here = next((p for p in self.points if (p.role, p.name) == (at.process, at.point)), None)
+        if not any(here.matches(g) if here else matches(g, at.point) for g in entry.points):
+            return False
+        return not (entry.start or entry.end) or bool(here and self._within(entry, here, at.when))
+
+    def _within(self, entry: Accept, here: Point, when: str) -> bool:
+        own = [p for p in self.points if (p.role, p.idle) == (here.role, here.idle)]
+        sides = [(side, point) for point in own for side in ("before", "after")]
+
+        def find(end: tuple[str, str], first: int) -> int | None:
+            """A name in full comes before the first point that it matches as a glob."""
+            fits = [i for i, (side, p) in enumerate(sides) if side == end[0] and p.matches(end[1])]
+            exact = [i for i in fits if end[1] in (sides[i][1].name, sides[i][1].formerly)]
+            return next((i for i in exact or fits if i >= first), None)
+
+        start = find(entry.start, 0) if entry.start else 0
+        end = find(entry.end, start or 0) if entry.end else len(sides)
+        return start is not None and end is not None and start <= sides.index((when, here)) <= end
 
 
 def with_accepts(
-    findings: Sequence[Finding], entries: Sequence[Accept], case: str, landings: Sequence[Landing]
+    findings: Sequence[Finding], entries: Sequence[Accept], case: CasePoints, at: Sequence[Landing]
 ) -> tuple[Finding, ...]:
-    reasons = {e.check: e.reason for e in reversed(entries) if _covers_trial(e, case, landings)}
+    """With several faults, one that is known to do this harm by itself explains it."""
+    covering = (e for e in reversed(entries) if any(case.covers(e, each) for each in at))
+    reasons = {entry.check: entry.reason for entry in covering}
     return tuple(replace(finding, accepted=reasons.get(finding.check)) for finding in findings)
 
 
@@ -38,19 +63,30 @@ def verdict_of(findings: Sequence[Finding], doubt: str | None, strict: bool) -> 
 
 
 def use_of(
-    entry: Accept, target: str, every: Sequence[Plan], trials: Sequence[TrialResult]
+    entry: Accept,
+    target: str,
+    cases: Mapping[str, CasePoints],
+    every: Sequence[Plan],
+    trials: Sequence[TrialResult],
 ) -> AcceptUse:
     """`every` is each trial that the target could have, whatever this run selected."""
-    wanted = {
-        plan.id
+    matching = [
+        (plan.id, bool(injection.point and injection.point.chatter))
         for plan in every
-        for fault in (injection.fault for injection in plan.injections)
-        if covers(entry, plan.case, fault.name, fault.when, fault.point)
-    }
+        for injection in plan.injections
+        if cases[plan.case].covers(entry, injection.fault)
+    ]
+    # A usual sweep has no trial at a driver's chatter.
+    wanted = {name for name, chatter in matching if not chatter} or {name for name, _ in matching}
     ran = [t for t in trials if t.id in wanted and t.verdict != "inconclusive"]
-    covered = [t for t in trials if _covers_trial(entry, t.case, t.faults)]
+    covered = [t for t in trials if any(cases[t.case].covers(entry, at) for at in t.faults)]
     occurred = sum(any(f.check == entry.check for f in trial.findings) for trial in covered)
-    text = f"{entry.check} under {', '.join(entry.faults)} at {', '.join(entry.points)}"
-    text += f" ({entry.when})" if entry.when else ""
+    text = f"{entry.check} under {', '.join(entry.faults)}"
+    if entry.points != ("*",) or not (entry.start or entry.end):
+        text += f" at {', '.join(entry.points)}"
+    text += " from {} {}".format(*entry.start) if entry.start else ""
+    text += " to {} {}".format(*entry.end) if entry.end else ""
+    text += "".join(f" ({word})" for word in (entry.when, entry.variant) if word)
+    text += f" in {entry.process}" if entry.process else ""
     text += f" in case {entry.case}" if entry.case else ""
     return AcceptUse(target, text, len(wanted), len(ran), occurred)

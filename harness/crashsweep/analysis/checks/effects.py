@@ -28,7 +28,7 @@ def duplicates(review: Review) -> Iterator[Complaint]:
         route, effects = criteria.route(name), seen.sent(name).calls
         if route.delivery == "at-least-once":
             continue
-        originals = [call for call in seen.effects if criteria.undone_by(call.route) == name]
+        originals = [call for call in seen.effects if name in criteria.undone_by(call.route)]
         twice = [undos for c in originals if (undos := review.pairs.undone.get(c.number, []))[1:]]
         pattern, tally = review.patterns.get(name), review.tallies.get(name)
         usual = review.clean.counts[name] or max(case.counts[name] for case in review.every_case)

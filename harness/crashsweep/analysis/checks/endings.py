@@ -13,7 +13,7 @@ from crashsweep.analysis.checks.undoing import Pairs, pair
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
 from crashsweep.model.history import Fired, History
-from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.plan import ENQUEUE, WEB
 from crashsweep.model.result import Complaint, Ending, Finding
 
 LOST, INCONSISTENT = "lost-effect", "inconsistent-state"
@@ -87,6 +87,9 @@ class Review:
             return "escalated"
         if self._enqueue_was_hit() and not seen.calls and seen.state != (clean.state or None):
             return self._never_ran()
+        if self._request_failed() and not seen.effects and seen.state != (clean.state or None):
+            # The client has been told, and the handler may well have stored that its call failed.
+            return "not-enqueued" if seen.calls else self._never_ran()
         if self._like_clean() and not self.missing and clean.refused <= seen.refused:
             return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
         if not self.pairs.in_force and any(map(self._undone_like, self._undone_cases())):
@@ -103,7 +106,9 @@ class Review:
     def misplaced_compensations(self) -> Iterator[Complaint]:
         """These are wrong however the job ends, unless a clean run does the same."""
         usual = {call.route for call in pair(self.clean, self.criteria).orphans}
-        undoing = {self.criteria.undone_by(call.route) for call in self.seen.effects}
+        undoing = {
+            undo for call in self.seen.effects for undo in self.criteria.undone_by(call.route)
+        }
         for undo in (call for call in self.pairs.orphans if call.route not in usual):
             if self.seen.route_of(undo) in undoing:
                 message = f"{undo.route} came before the effect that it undoes"
@@ -153,7 +158,8 @@ class Review:
 
     def _not_undone(self, why: str) -> Finding:
         route = self.pairs.in_force[0].route
-        message = f"{why}, but {route} was not undone by {self.criteria.undone_by(route)}"
+        undo = " or ".join(self.criteria.undone_by(route))
+        message = f"{why}, but {route} was not undone by {undo}"
         fix = "record that compensation has begun, and resume it until it is done or escalated"
         return Finding(INCONSISTENT, message, fix)
 
@@ -224,6 +230,10 @@ class Review:
             fired.process == ENQUEUE and KINDS[fired.fault].script
             for fired in self.history.each(Fired)
         )
+
+    def _request_failed(self) -> bool:
+        hit = any(fired.process.startswith(f"{WEB} ") for fired in self.history.each(Fired))
+        return hit and self.seen.job.status != 0 and self.history.observed("empty") is not None
 
     def _never_ran(self) -> Ending | Finding:
         """A faulted `enqueue` must leave all or nothing."""

@@ -15,11 +15,11 @@ from crashsweep.analysis.checks.stored import compared
 from crashsweep.model.baseline import Recording
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import History
+from crashsweep.model.history import Action, History
 from crashsweep.model.plan import ENQUEUE
-from crashsweep.model.target import Expect, Rows, Target, fill
+from crashsweep.model.target import FAILED, Expect, Rows, Target, fill
+from crashsweep.model.thresholds import MAX_POINTS
 
-MAX_POINTS = 2000
 Flaw = tuple[Literal["fail", "inconclusive"], str]
 
 _LISTED = 8
@@ -35,6 +35,11 @@ def flaws(
             f"the worker did nothing with the job in {spell(baseline.clean.horizon)}. Check that "
             "`enqueue` and `worker` use the same queue"
         )  # fmt: skip
+    final = baseline.clean.observed("final")
+    for name, rows in final.state[0].items() if final else ():
+        if rows and rows[-1][:1] == [FAILED] and len(rows[-1]) == 3:
+            how = f"exited with status {rows[-1][1]} after a clean run: {rows[-1][2]}"
+            yield "inconclusive", f"the command of state.{name} {how}"
     yield from _repeats(expect, criteria)
     yield from _unmet(expect, criteria)
     for finding in violations(baseline.clean):
@@ -52,7 +57,7 @@ def flaws(
     ):
         yield "inconclusive", (
             "the job has nothing to observe: it made no effect at PROVIDER_URL and changed no "
-            "[state]. If it should have, the worker's log may show why"
+            "[state]"
         )  # fmt: skip
     yield from _differences(criteria, second.history)
     yield from _second_job(criteria, second.history)
@@ -155,6 +160,8 @@ def notes(target: Target, criteria: Criteria) -> Iterator[str]:
         yield "some effects do not say which job made them, so those are counted together"
     if not traceable(criteria.baseline):
         yield "the job's id is not visible in the stores, so a lost job looks like a waiting one"
+    if names := [point.name for point in criteria.baseline.points if point.chatter]:
+        yield f"a driver's own statements take a fault only with --exhaustive: {_listed(names)}"
     if names := list(dict.fromkeys(left_out(criteria.baseline))):
         yield f"no fault lands on what came in one clean run only, or long after: {_listed(names)}"
 
@@ -163,13 +170,16 @@ def uncalled(target: Target, criteria: Criteria) -> Iterator[str]:
     """Notes on the declared routes that no case has called, and that stand in for no other."""
     runs = [run for case in criteria.cases for run in (case.clean, *case.repeats)]
     called = {call.route for run in runs for call in run.each(Call)}
-    spare = {name for route in criteria.routes.values() for name in (route.undone_by, route.lookup)}
+    spare = {n for r in criteria.routes.values() for n in (r.undone_by, r.or_undone_by, r.lookup)}
     for route in list(criteria.routes.values())[: len(target.routes)]:
         if route.name not in called | spare and not route.same_as:
             yield (
                 f"{route.name} is declared, but no clean run called it, so no fault was tried "
                 "there. If the job should call it, the worker's log may say why it did not"
             )
+    for hook in target.webhooks:
+        if not any(hook.name in a.text for run in runs for a in run.each(Action) if a.kind):
+            yield f"the webhook {hook.name} was never sent, for want of an effect on {hook.after}"
 
 
 def _listed(names: Sequence[str]) -> str:

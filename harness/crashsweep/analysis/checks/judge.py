@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crashsweep.analysis.baseline.likeness import Translation
-from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
+from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, Outcome, spell_rows
 from crashsweep.analysis.checks import liveness, retries
 from crashsweep.analysis.checks.catalogue import CHECKS, findings
-from crashsweep.analysis.checks.endings import INCONSISTENT, Review
+from crashsweep.analysis.checks.effects import DUPLICATE
+from crashsweep.analysis.checks.endings import INCONSISTENT, LOST, Review
 from crashsweep.analysis.checks.stored import state_differs
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
@@ -19,6 +20,7 @@ from crashsweep.model.result import Ending, Finding
 # A user's check returns or yields a message for each thing that is wrong, or asserts.
 Check = Callable[[History], str | Iterable[str] | None]
 
+_OF_THE_JOB = (DUPLICATE, LOST, INCONSISTENT)
 NEVER_FIRED = "the fault never fired: this run did not reach its point"
 
 
@@ -66,6 +68,12 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
         so_far += findings("state-differs", state_differs(history.before_probe(), criteria))
     certain += [finding for check in checks for finding in _own(check, history)]
     notes = tuple(dict.fromkeys(note for review in reviews for note in _repeated_reads(review)))
+    notes += tuple(_unasked(history, criteria)) if any(j.status for j in history.jobs) else ()
+    if fix := next(filter(None, (KINDS[fired.fault].fix for fired in history.each(Fired))), None):
+        certain, so_far = (
+            [replace(f, fix=fix) if f.check in _OF_THE_JOB else f for f in found]
+            for found in (certain, so_far)
+        )
 
     waiting = history.unsettled or in_store or bool(unbounded)
     if waiting and not criteria.horizon_trusted and not retries.exhausted(history):
@@ -81,9 +89,20 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
 def _reviews(history: History, criteria: Criteria) -> list[Review]:
     translation = Translation(criteria.baseline.clean, history.before_probe())
     return [
-        Review(history, criteria, index, seen, translation)
+        Review(history, criteria, index, _as_far_as_known(seen, criteria.clean[index]), translation)
         for index, seen in enumerate(criteria.outcomes(history))
     ]
+
+
+def _as_far_as_known(seen: Outcome, clean: Outcome) -> Outcome:
+    """A job can run though its enqueuer never gave the name that a query needs."""
+    return replace(seen, state={**clean.state, **seen.state}) if seen.effects else seen
+
+
+def _unasked(history: History, criteria: Criteria) -> Iterator[str]:
+    for seen, clean in zip(criteria.outcomes(history), criteria.clean, strict=True):
+        for name in sorted(clean.state.keys() - seen.state.keys()) if seen.effects else ():
+            yield f"state.{name} was not checked: `enqueue` did not give the name that it uses"
 
 
 def _doubts(history: History) -> Iterator[str]:

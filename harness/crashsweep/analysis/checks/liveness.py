@@ -9,7 +9,7 @@ from crashsweep.model.baseline import Baseline
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Action, Event, Fired, History, Idle, Lifecycle, Operation
-from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.plan import ENQUEUE, WEB
 from crashsweep.model.result import Complaint
 from crashsweep.model.thresholds import HAND_BACK, PICK_UPS, PROBE_LIMIT
 
@@ -115,7 +115,7 @@ def stranded_claim(history: History, criteria: Criteria) -> Iterator[Complaint]:
     told = {action.process for action in _marked(history, "sigterm")}
     exits = [e for e in history.each(Lifecycle) if e.process in told and e.change != "started"]
     # After a kill, or any other fault, waiting for a timer is the only way back.
-    if fates - {"signalled"} or not exits:
+    if fates - {"signalled"} or not exits or exits[-1].role == WEB:
         return
     if any(event.change == "killed" for event in exits):
         return

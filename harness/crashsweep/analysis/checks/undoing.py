@@ -23,7 +23,7 @@ def pair(seen: Outcome, criteria: Criteria) -> Pairs:
     undoable: list[Call] = []
     for call in seen.effects:
         if (route := seen.route_of(call)) in criteria.undoing:
-            earlier = [c for c in undoable if criteria.undone_by(c.route) == route]
+            earlier = [c for c in undoable if route in criteria.undone_by(c.route)]
             words = words_of(call)
             named = [c for c in earlier if any(_names(words, r) for r in c.references)]
             choices = named or earlier

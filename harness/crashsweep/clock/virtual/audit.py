@@ -25,13 +25,17 @@ _LIBJVM = re.compile(rb" (/.*/libjvm\.so)$", re.MULTILINE)
 _HOTSPOT_BANNER = re.compile(rb"\) for linux-[\w-]+ JRE \((?:1\.)?(\d+)")
 
 
-def name_if_unshimmed(pid: int, page_name: str) -> str | None:
-    """The process's command name if it lives and keeps real time."""
+def name_if_unshimmed(pid: int, page_name: str, *, clocks: bool = True) -> str | None:
+    """The process's command name if it lives and keeps real time.
+
+    Without `clocks`, the file is the shim itself, and it is enough that libc's calls reach that.
+    """
     process = Path(f"/proc/{pid}")
     try:
         if _keeps_real_time(process, f"/{page_name}".encode()):
             return _name(process)
-        if (library := _LIBJVM.search(_maps(process))) and (jdk := _old_jdk(library[1])):
+        library = _LIBJVM.search(_maps(process)) if clocks else None
+        if library and (jdk := _old_jdk(library[1])):
             return f"{_name(process)} (JDK {jdk})"
     except (FileNotFoundError, ProcessLookupError):
         pass

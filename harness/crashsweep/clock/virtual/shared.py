@@ -63,10 +63,10 @@ class SharedTime:
         self._detector = detector
         # The name tells this page from any other in a process's memory map.
         self._path = folder / f"clock-{secrets.token_hex(6)}"
-        self._shim = self._path.with_suffix(".so")
+        self.shim = self._path.with_suffix(".so")
 
-        shutil.copyfile(native.SHIM, self._shim)
-        self._shim.chmod(0o755)
+        shutil.copyfile(native.SHIM, self.shim)
+        self.shim.chmod(0o755)
         with self._path.open("x+b") as file:
             file.truncate(self._library.page_size())
             self._memory = mmap.mmap(file.fileno(), 0)
@@ -82,7 +82,7 @@ class SharedTime:
 
     def env(self, role: Role) -> dict[str, str]:
         """What to add to a process's environment to put it under this clock."""
-        preload = f"{self._shim} {os.environ.get('LD_PRELOAD', '')}".strip()
+        preload = f"{self.shim} {os.environ.get('LD_PRELOAD', '')}".strip()
         return {
             "LD_PRELOAD": preload,
             "CRASHSWEEP_CLOCK": str(self._path),
@@ -170,7 +170,7 @@ class SharedTime:
         self._address = ctypes.addressof(self._header)
         self._memory.close()
         self._path.unlink(missing_ok=True)
-        self._shim.unlink(missing_ok=True)
+        self.shim.unlink(missing_ok=True)
 
     def _open(self) -> int:
         if self._flow is None:

@@ -1,1 +1,1 @@
-"""Servers in containers: testcontainers makes them, and the docker SDK kills and restarts them."""
+"""Servers in containers, through the docker SDK."""

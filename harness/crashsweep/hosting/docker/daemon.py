@@ -5,6 +5,7 @@ Every run comes here, so the clients are imported only once there is a sign of a
 
 import os
 import platform
+import re
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ DEFAULT_SOCKET = Path("/var/run/docker.sock")
 # An engine that hangs must not hold up a run that could use local processes.
 ANSWER_SECONDS = 5
 
+_PROPERTIES = ".testcontainers.properties"
 _RUN = "crashsweep.run"
 _OWNER = "crashsweep.owner"
 
@@ -91,16 +93,15 @@ class Engine:
 
 
 def find_engine() -> Engine:
-    """The engine that testcontainers would use, if it answers and its ports can be reached."""
+    """The engine that the user has chosen, if it answers and its ports can be reached."""
     if not _any_sign():
         raise NoEngine(f"no container engine answers: there is no {DEFAULT_SOCKET}")
 
     import docker
     from docker.errors import DockerException
     from docker.utils import kwargs_from_env
-    from testcontainers.core.docker_client import get_docker_host
 
-    url = get_docker_host() or f"unix://{DEFAULT_SOCKET}"
+    url = _chosen() or f"unix://{DEFAULT_SOCKET}"
     try:
         place = urlsplit(url)
         path = Path("/", f"{place.netloc}{place.path}") if "unix" in place.scheme else None
@@ -152,9 +153,25 @@ def said(error: BaseException) -> str:
     return str(words)
 
 
+def _chosen() -> str | None:
+    """Testcontainers Desktop has a file for its engine. Docker has a variable, and contexts."""
+    from docker.context import ContextAPI
+    from docker.errors import DockerException
+
+    with suppress(OSError, ValueError):
+        if found := re.search(r"(?m)^tc\.host *= *(\S+)", (Path.home() / _PROPERTIES).read_text()):
+            return found[1].replace("\\", "")
+    if url := os.environ.get("DOCKER_HOST"):
+        return url
+    with suppress(DockerException, OSError, ValueError):
+        if (context := ContextAPI.get_current_context()) and context.Name != "default":
+            return context.Host
+    return None
+
+
 def _any_sign() -> bool:
     settings = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-    places = (DEFAULT_SOCKET, settings / "contexts", Path.home() / ".testcontainers.properties")
+    places = (DEFAULT_SOCKET, settings / "contexts", Path.home() / _PROPERTIES)
     return bool(os.environ.get("DOCKER_HOST")) or any(map(os.path.exists, places))
 
 

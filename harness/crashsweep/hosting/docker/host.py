@@ -6,18 +6,17 @@ A published port would put the engine's proxy in the path, and the clock cannot 
 
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from docker.errors import APIError, NotFound
 from docker.types import Mount
-from testcontainers.core.config import testcontainers_config
-from testcontainers.core.container import DockerContainer
 
 from crashsweep.clock.virtual.shared import why_refused
+from crashsweep.hosting.docker import images
 from crashsweep.hosting.docker.daemon import Engine
 from crashsweep.hosting.host import PATIENCE, Host
 from crashsweep.hosting.program import SEEDED, InImage, Program
@@ -26,6 +25,7 @@ from crashsweep.system import processes as system
 from crashsweep.system.sockets import LOOPBACK, Port
 
 _NOBODY = 65534
+_OF_THE_HOST = ("log_config", "network_mode", "mounts", "security_opt")
 # LD_PRELOAD under another name: only the server is to be on the virtual clock.
 PRELOAD = "CRASHSWEEP_PRELOAD"
 
@@ -141,21 +141,23 @@ class ContainerHost(Host):
         self.pid = None
 
     def _create(self, arguments: Sequence[str]) -> None:
-        container: Any = DockerContainer(self._image)
-        container.with_name(self._name).with_command(list(arguments)).with_kwargs(**self._options())
-        for name, value in {**self._env, "TZ": "UTC", SEEDED: "1" if self._seed else ""}.items():
-            container.with_env(name, value)
+        api, options = self._engine.api, self._options()
+        placing = {name: options.pop(name) for name in _OF_THE_HOST if name in options}
         if self._engine.apart:
-            # `with_bind_ports` has no way to name an interface, and publishes on all of them.
-            container.ports[f"{self._port.number}/tcp"] = self.address
+            options["ports"] = [self._port.number]
+            placing["port_bindings"] = {self._port.number: self.address}
         self._created = True
-        try:
-            with _without_ryuk():
-                container.start()
-        finally:
-            container.get_docker_client().client.close()
+        api.create_container(
+            images.mirrored(self._image),
+            list(arguments),
+            name=self._name,
+            detach=True,
+            environment={**self._env, "TZ": "UTC", SEEDED: "1" if self._seed else ""},
+            host_config=api.create_host_config(**placing),
+            **options,
+        )
+        api.start(self._name)
         if self._seed:
-            api = self._engine.api
             api.wait(self._name, timeout=PATIENCE)
             with self._seed.open("rb") as archive:
                 api.put_archive(self._name, str(PurePosixPath(self.data).parent), archive)
@@ -217,14 +219,3 @@ def _visible_pid(container: Mapping[str, Any]) -> int | None:
         if container["Id"] in Path(f"/proc/{pid}/cgroup").read_text():
             return pid
     return None
-
-
-@contextmanager
-def _without_ryuk() -> Iterator[None]:
-    """Ryuk publishes a port on every interface. We find what a run has left by its labels."""
-    before = testcontainers_config.ryuk_disabled
-    testcontainers_config.ryuk_disabled = True
-    try:
-        yield
-    finally:
-        testcontainers_config.ryuk_disabled = before

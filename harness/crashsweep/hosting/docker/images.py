@@ -29,7 +29,7 @@ def present(engine: Engine, image: str) -> bool:
 
     with engine.guard(f"look for the image {image}"):
         try:
-            engine.api.inspect_image(_mirrored(image))
+            engine.api.inspect_image(mirrored(image))
         except NotFound:
             return False
     return True
@@ -62,13 +62,11 @@ def _pull(engine: Engine, image: str, progress: Callable[[str], None]) -> None:
         return
     progress(f"pulling {image}, once")
     with engine.guard(f"pull {image}"):
-        for step in engine.api.pull(_mirrored(image), stream=True, decode=True):
+        for step in engine.api.pull(mirrored(image), stream=True, decode=True):
             if "error" in step:
                 raise OSError(step["error"])
 
 
-def _mirrored(image: str) -> str:
-    """The name under which testcontainers will ask for it. Older versions have no prefix."""
-    from testcontainers.core.config import testcontainers_config
-
-    return f"{getattr(testcontainers_config, 'hub_image_name_prefix', '')}{image}"
+def mirrored(image: str) -> str:
+    """A team that has a registry mirror has already named it for testcontainers."""
+    return os.environ.get("TESTCONTAINERS_HUB_IMAGE_NAME_PREFIX", "") + image

@@ -125,7 +125,7 @@ def _window(window: Window, number: int, numbers: Numbers, with_target: bool) ->
         where = f"{', '.join(window.faults)}: {where}"
     heading = (
         tag("strong", finding.check),
-        f" {finding.message}",
+        f" {window.title}",
         tag("span", visible(where), class_="where"),
     )
     about: list[tuple[str, Child]] = [*summary.context(window, with_target)]
@@ -136,7 +136,7 @@ def _window(window: Window, number: int, numbers: Numbers, with_target: bool) ->
         about.append(("fix", finding.fix))
     if window.trial.replay:
         about.append(("replay", _copyable(visible(window.trial.replay))))
-    if window.entries and window.status == "failed":
+    if window.accept and window.status == "failed":
         entry = tag("summary", "The entry for the target file"), _copyable(window.accept)
         about.append(("accept", tag("details", entry)))
     lines = [

@@ -5,22 +5,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from psycopg.sql import SQL, Composable, Identifier
-
 from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.base import Stored
-from crashsweep.stores.postgres.reads import TABLES, Connection, from_hex, reading
+from crashsweep.stores.postgres import client
+from crashsweep.stores.postgres.client import Client
+from crashsweep.stores.postgres.reads import TABLES, from_hex, reading
 
-_STAMP = SQL(
+_STAMP = (
     "select {}, count(*), coalesce(sum(xmin::text::bigint), 0)::bigint, "
     "coalesce(max(xmin::text::bigint), 0) from only {}"
 )
-_ROWS = SQL("select to_jsonb(t.*) from only {} t where xmin::text::bigint > {} limit {}")
+_ROWS = "select to_jsonb(t.*) from only {} t where xmin::text::bigint > {} limit {}"
 _SERIAL = """
     select attname::text from pg_attribute
     left join pg_attrdef on adrelid = attrelid and adnum = attnum
-    where attrelid = %s::regclass
-    and (attidentity <> '' or pg_get_expr(adbin, adrelid) like 'nextval(%%')
+    where attrelid = cast(:table as regclass)
+    and (attidentity <> '' or pg_get_expr(adbin, adrelid) like 'nextval(%')
 """
 _ADVISORY = """
     select classid::bigint, objid::bigint, mode from pg_locks where locktype = 'advisory'
@@ -29,12 +29,12 @@ _ADVISORY = """
 """
 
 
-def read(session: Connection, prefix: str, start: Mapping[str, Stored]) -> dict[str, Stored]:
+def read(session: Client, prefix: str, start: Mapping[str, Stored]) -> dict[str, Stored]:
     """Each table, under its name with that prefix, and the advisory locks that are held."""
     with reading(session, lock_seconds=0.2):
-        tables = session.execute(TABLES).fetchall()
+        tables = session.run(TABLES)
         filled = [
-            _STAMP.format(place, Identifier(schema, table))
+            _STAMP.format(client.quoted(place), client.name(schema, table))
             for schema, table, place, size in tables
             if size
         ]
@@ -42,9 +42,9 @@ def read(session: Connection, prefix: str, start: Mapping[str, Stored]) -> dict[
         for place, count, total, newest in _all(session, filled):
             earlier = stamps[place]
             stamps[place] = (earlier[0] + count, earlier[1] + total, max(earlier[2], newest))
-        parts: defaultdict[str, list[Identifier]] = defaultdict(list)
+        parts: defaultdict[str, list[str]] = defaultdict(list)
         for schema, table, place, _ in tables:
-            parts[place].append(Identifier(schema, table))
+            parts[place].append(client.name(schema, table))
         locked = {place for _, _, place, size in tables if size is None}
         found = {
             prefix + place: Stored([], "", whole=False)
@@ -52,27 +52,27 @@ def read(session: Connection, prefix: str, start: Mapping[str, Stored]) -> dict[
             else _table(session, place, names, stamps[place], start.get(prefix + place))
             for place, names in parts.items()
         }
-        if held := session.execute(_ADVISORY).fetchall():
+        if held := session.run(_ADVISORY):
             rows = [{"lock": list(lock)} for lock in held]
             found[f"{prefix}(advisory locks)"] = Stored(rows, "", fleeting=True)
     return found
 
 
-def _all(session: Connection, selects: Sequence[Composable]) -> list[tuple[str, int, int, int]]:
-    return session.execute(SQL(" union all ").join(selects)).fetchall() if selects else []
+def _all(session: Client, selects: Sequence[str]) -> list[tuple[str, int, int, int]]:
+    return session.run(" union all ".join(selects)) if selects else []
 
 
 def _table(
-    session: Connection,
+    session: Client,
     place: str,
-    parts: list[Identifier],
+    parts: list[str],
     stamp: tuple[int, ...],
     start: Stored | None,
 ) -> Stored:
     if start and start.stamp == stamp:
         return start
     if start is None:
-        serial = session.execute(_SERIAL, [parts[0].as_string(session)])
+        serial = session.run(_SERIAL, table=parts[0])
         query = json.dumps(f"select {{column}} from {place}")
         start = Stored([], query, tuple(name for (name,) in serial), stamp=stamp)
     count, _, newest = start.stamp
@@ -80,7 +80,7 @@ def _table(
     rows = [
         {name: from_hex(value) if isinstance(value, str) else value for name, value in row.items()}
         for part in (parts if stamp[0] else ())
-        for (row,) in session.execute(_ROWS.format(part, newest if big else -1, MAX_ROWS + 1))
+        for (row,) in session.run(_ROWS.format(part, newest if big else -1, MAX_ROWS + 1))
     ]
     whole = len(rows) <= MAX_ROWS
     counted = [{"count(*)": stamp[0]}] if big or not whole else []

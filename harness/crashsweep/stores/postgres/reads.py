@@ -3,17 +3,17 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import psycopg
-from psycopg.sql import SQL, Identifier, Literal
+from pg8000.exceptions import DatabaseError
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.packing import MAGIC, MAGIC_IN_BASE64, in_base64, inflated, unpacked
 from crashsweep.model.target import Rows
+from crashsweep.stores.postgres import client
+from crashsweep.stores.postgres.client import Client
 from crashsweep.stores.values import plain, text_of
 
-Connection = psycopg.Connection[tuple[Any, ...]]
+_LOCK_NOT_AVAILABLE, _CANCELED = "55P03", "57014"
 
 QUERY_SECONDS = 10.0
 # Stands for the rows of a table that cannot be read now, so that nobody takes them for gone.
@@ -37,9 +37,9 @@ TABLES = """
     where c.relkind = 'r' and c.relpersistence <> 't' and c.relname <> 'spatial_ref_sys'
     and n.nspname not in ('pg_catalog', 'information_schema')
 """
-_ROWS = SQL(
-    "select {0}, to_jsonb(t.*)::text, (t.*)::text like any ({2}::text[]) from only {1} t "
-    "where (t.*)::text like any ({2}::text[]) or (t.*)::text ~ {3}"
+_ROWS = (
+    "select {0}, to_jsonb(t.*)::text, (t.*)::text like any (array[{2}]) from only {1} t "
+    "where (t.*)::text like any (array[{2}]) or (t.*)::text ~ {3}"
 )
 # A row that may hold compressed data, which only we can look into.
 _IN_BYTEA = "|".join(magic.hex() for magic in (*MAGIC, *map(str.encode, MAGIC_IN_BASE64)))
@@ -47,38 +47,36 @@ _PACKED = rf"\\x({_IN_BYTEA})|\m({'|'.join(MAGIC_IN_BASE64)})[\w+/-]{{12}}"
 _BYTEA = re.compile(r"\\+x((?:[0-9a-f]{2})+)")
 
 
-def query(session: Connection, text: str) -> Rows:
+def query(session: Client, text: str) -> Rows:
     try:
-        with reading(session, lock_seconds=QUERY_SECONDS / 2), session.cursor() as cursor:
-            # Streaming uses the extended protocol, which takes one statement only: no COMMIT can
-            # end the read-only transaction ahead of a write.
-            return [plain(row) for row in cursor.stream(text.encode())]
-    except psycopg.errors.LockNotAvailable:
-        raise
-    except psycopg.errors.QueryCanceled as error:
-        raise UsageError(f"the query {text!r} took over {QUERY_SECONDS:g} s") from error
-    except psycopg.Error as error:
-        if session.closed:
+        with reading(session, lock_seconds=QUERY_SECONDS / 2):
+            # With one statement only, no COMMIT can end the read-only transaction ahead of a write.
+            return [plain(row) for row in session.run_one(text)]
+    except DatabaseError as error:
+        state, reason = client.complaint(error)
+        if state == _LOCK_NOT_AVAILABLE or session.ended:
             raise
-        reason = error.diag.message_primary or error
-        raise UsageError(f"the query {text!r} failed: {reason}") from error
+        how = f"took over {QUERY_SECONDS:g} s" if state == _CANCELED else f"failed: {reason}"
+        raise UsageError(f"the query {text!r} {how}") from error
 
 
-def traces(session: Connection, ids: Sequence[str]) -> list[tuple[str, str]]:
+def traces(session: Client, ids: Sequence[str]) -> list[tuple[str, str]]:
     # A row's text shows bytea as hex.
     plainly = [spelling for id_ in ids for spelling in (id_, *in_base64(id_))]
     spellings = [*plainly, *(spelling.encode().hex() for spelling in plainly)]
-    patterns = Literal([f"%{_escape_like(spelling)}%" for spelling in spellings])
+    patterns = ", ".join(client.quoted(f"%{_escape_like(each)}%") for each in spellings)
     with reading(session, lock_seconds=0.2):
-        tables = session.execute(TABLES).fetchall()
+        tables = session.run(TABLES)
         found = [(place, LOCKED) for _, _, place, size in tables if size is None]
         searches = [
-            _ROWS.format(place, Identifier(schema, table), patterns, _PACKED)
+            _ROWS.format(
+                client.quoted(place), client.name(schema, table), patterns, client.quoted(_PACKED)
+            )
             for schema, table, place, size in tables
             if size
         ]
         if searches:
-            rows = session.execute(SQL(" union all ").join(searches))
+            rows = session.run(" union all ".join(searches))
             found += [(place, row) for place, row, sure in rows if sure or _holds(row, ids)]
     return found
 
@@ -94,20 +92,18 @@ def _holds(row: str, ids: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def reading(session: Connection, lock_seconds: float) -> Iterator[None]:
+def reading(session: Client, lock_seconds: float) -> Iterator[None]:
     # Read committed takes no predicate locks, which could fail a worker's serializable commit.
-    session.execute(
-        SQL(
-            "begin isolation level read committed, read only; set local timezone = 'UTC';"
-            "set local bytea_output = hex; set local statement_timeout = {};"
-            "set local lock_timeout = {}"
-        ).format(round(QUERY_SECONDS * 1000), round(lock_seconds * 1000))
+    session.run(
+        "begin isolation level read committed, read only; set local timezone = 'UTC';"
+        f"set local bytea_output = hex; set local statement_timeout = {QUERY_SECONDS * 1000:.0f};"
+        f"set local lock_timeout = {lock_seconds * 1000:.0f}"
     )
     try:
         yield
     finally:
-        if not session.closed:
-            session.execute("rollback")
+        if not session.ended:
+            session.run("rollback")
 
 
 def _escape_like(text: str) -> str:

@@ -2,27 +2,31 @@
 
 import contextlib
 import json
-import select
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import psycopg
+from pg8000.exceptions import Error
 
 from crashsweep.hosting.host import Host, patiently
+from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
 from crashsweep.stores.hosted import HostedServer
-from crashsweep.stores.postgres import contents, reads, snapshots
+from crashsweep.stores.postgres import client, contents, reads, snapshots
+from crashsweep.stores.postgres.client import Client
 from crashsweep.stores.postgres.framer import PostgresFramer
-from crashsweep.stores.postgres.program import DATABASE, PASSWORD, USER
-from crashsweep.stores.postgres.reads import Connection
+from crashsweep.stores.postgres.program import DATABASE, USER
 from crashsweep.stores.postgres.snapshots import Snapshot
 from crashsweep.stores.postgres.standby import STANDBY
 from crashsweep.stores.sql import Sql
-from crashsweep.system.sockets import LOOPBACK
 from crashsweep.wire.dialect import Dialect
 
 _ADMIN = "postgres"
+# The names of what drivers send by themselves.
+_CHATTER = (
+    r"(DISCARD|DEALLOCATE) .*|SELECT (set_config|current_\w+|version|to_regtype"
+    r"|pg_(catalog|type|range|enum|class|attribute|namespace|settings|extension))"
+)
 _DEFAULTS = {
     "max_connections": "500",
     "shared_buffers": "32MB",
@@ -53,7 +57,6 @@ _DEFAULTS = {
     "checkpoint_completion_target": "0",
     "log_checkpoints": "off",
 }
-_OPTIONS = "-c client_min_messages=error -c role=none -c datestyle=ISO -c statement_timeout=0"
 # Our own sessions are exempt from the user's timeouts, and from `refuse_writes`.
 _EXEMPT = """
     select set_config(name, '0', false) from unnest(array[
@@ -64,13 +67,19 @@ _EXEMPT = """
 
 
 class PostgresServer(HostedServer):
-    title, error = "Postgres", psycopg.Error
+    title, error = "Postgres", Error
 
     def __init__(self, service: Service, host: Host) -> None:
         super().__init__(service, host)
-        self._sessions: dict[str, Connection] = {}
+        self._sessions: dict[str, Client] = {}
         self._snapshots: dict[str, Snapshot] = {}
         self._refusing = False
+        self._database = service.login.get("name", DATABASE)
+        if self._database in (_ADMIN, "template0", "template1"):
+            raise UsageError(
+                f"service.{service.name}.database: {self._database!r} is the server's own, and "
+                "cannot be put back between trials; give the app another"
+            )
 
     def start(self, seed: Path | None = None) -> None:
         with self._guard("start"):
@@ -79,24 +88,26 @@ class PostgresServer(HostedServer):
             if seed:
                 self._snapshots = json.loads((seed / "snapshots.json").read_text())
             else:
-                self._session().execute(f"create database {DATABASE}")
+                if (user := self._service.login.get("user", USER)) != USER:
+                    self._session().run(f"create role {client.name(user)} superuser login")
+                self._session().run(f"create database {client.name(self._database)}")
 
     def export(self, seed: Path) -> None:
         with self._guard("export its data"):
             seed.mkdir(parents=True, exist_ok=True)
             # With no client and nothing left to write, the files hold still while they are copied.
             self._drop_clients()
-            self._session().execute("checkpoint")
+            self._session().run("checkpoint")
             self.host.save(seed / "data")
             (seed / "snapshots.json").write_text(json.dumps(self._snapshots))
 
     def dialect(self) -> Dialect:
-        return Dialect(PostgresFramer, Sql("postgres").describe, STANDBY)
+        return Dialect(PostgresFramer, Sql("postgres", _CHATTER).describe, STANDBY)
 
     def now(self) -> float:
         with self._guard("tell the time"):
             clock = "select extract(epoch from clock_timestamp())::float8"
-            return float(self._session().execute(clock).fetchall()[0][0])
+            return float(self._session().run(clock)[0][0])
 
     def snapshot(self, name: str) -> None:
         with self._guard("take a snapshot"):
@@ -121,36 +132,36 @@ class PostgresServer(HostedServer):
             snapshots.put_back(self._session(), snapshot, self._snapshots.values())
             for database in snapshot["databases"]:
                 if database["refill"]:
-                    self._session(database["name"]).execute(database["refill"].encode())
+                    self._session(database["name"]).run(database["refill"])
 
     def refuse_writes(self, refuse: bool) -> None:
         wanted = "on" if refuse else "off"
         self._refusing = True
         with self._guard("change default_transaction_read_only"):
-            self._session().execute(f"alter system set default_transaction_read_only = {wanted}")
-            self._session().execute("select pg_reload_conf()")
+            self._session().run(f"alter system set default_transaction_read_only = {wanted}")
+            self._session().run("select pg_reload_conf()")
             # The postmaster signals every old session before it forks one with the new value.
             for _ in patiently("Postgres to reload its settings"):
-                with self._connect(_ADMIN) as fresh:
-                    shown = fresh.execute(
-                        "select setting = %s or source <> 'configuration file' and source <> "
+                with contextlib.closing(self._connect(_ADMIN)) as fresh:
+                    shown = fresh.run(
+                        "select setting = :to or source <> 'configuration file' and source <> "
                         "'default' from pg_settings where name = 'default_transaction_read_only'",
-                        [wanted],
+                        to=wanted,
                     )
-                    if shown.fetchall()[0][0]:
+                    if shown[0][0]:
                         break
         self._refusing = refuse
 
     def query(self, text: str) -> Rows:
         with self._guard(f"answer {text!r}"):
-            return reads.query(self._session(DATABASE), text)
+            return reads.query(self._session(self._database), text)
 
     def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
         if not ids:
             return []
         with self._guard("search its tables"):
             return sorted(
-                (table if database == DATABASE else f"{database}/{table}", row)
+                (table if database == self._database else f"{database}/{table}", row)
                 for database in self._databases()
                 for table, row in reads.traces(self._session(database), ids)
             )
@@ -159,7 +170,7 @@ class PostgresServer(HostedServer):
         found: dict[str, Stored] = {}
         with self._guard("read its tables"):
             for database in self._databases():
-                prefix = "" if database == DATABASE else f"{database}/"
+                prefix = "" if database == self._database else f"{database}/"
                 found |= contents.read(self._session(database), prefix, start)
         return found
 
@@ -176,41 +187,23 @@ class PostgresServer(HostedServer):
         return ["-D", self.host.data, *flags]
 
     def _answers(self) -> bool:
-        with contextlib.suppress(psycopg.Error):
-            if self._session().execute("show cluster_name").fetchall() == [(self._identity,)]:
+        with contextlib.suppress(Error, OSError):
+            if self._session().run("show cluster_name") == [[self._identity]]:
                 return True
         self._hang_up()
         return False
 
-    def _connect(self, database: str) -> Connection:
-        # Spelt out in full, or libpq would take the rest from the user's PG* variables.
-        return psycopg.connect(
-            host=LOOPBACK,
-            hostaddr=LOOPBACK,
-            port=self.host.address[1],
-            user=USER,
-            password=PASSWORD,
-            dbname=database,
-            sslmode="disable",
-            gssencmode="disable",
-            channel_binding="disable",
-            target_session_attrs="any",
-            client_encoding="UTF8",
-            application_name="crashsweep",
-            options=_OPTIONS,
-            connect_timeout=10,
-            autocommit=True,
-            prepare_threshold=None,
-        )
+    def _connect(self, database: str) -> Client:
+        return Client(self.host.address[1], database)
 
-    def _session(self, database: str = _ADMIN) -> Connection:
+    def _session(self, database: str = _ADMIN) -> Client:
         """A kept connection. It holds no lock and no snapshot between calls."""
         session = self._sessions.get(database)
-        if session is None or _ended(session):
+        if session is None or session.ended:
             if session:
                 session.close()
             session = self._sessions[database] = self._connect(database)
-            session.execute(_EXEMPT)
+            session.run(_EXEMPT)
         return session
 
     def _hang_up(self) -> None:
@@ -223,7 +216,7 @@ class PostgresServer(HostedServer):
     def _drop_clients(self) -> None:
         """End every other session and see it gone: CREATE and DROP DATABASE would sleep on it."""
         admin = self._session()
-        others = admin.execute(
+        others = admin.run(
             "select pid from pg_stat_activity "
             "where backend_type = 'client backend' and pid <> pg_backend_pid()"
         )
@@ -232,16 +225,9 @@ class PostgresServer(HostedServer):
             self._sessions.pop(database).close()
         # A session leaves pg_stat_activity before it leaves the list that those commands check.
         # pg_terminate_backend looks in that list, and answers false once it has left.
-        terminate = "select pid from unnest(%s::int[]) pid where pg_terminate_backend(pid)"
+        terminate = (
+            "select pid from unnest(cast(:pids as int[])) pid where pg_terminate_backend(pid)"
+        )
         for _ in patiently("Postgres's sessions to end"):
-            if not (pids := [pid for (pid,) in admin.execute(terminate, [pids])]):
+            if not (pids := [pid for (pid,) in admin.run(terminate, pids=pids)]):
                 return
-
-
-def _ended(session: Connection) -> bool:
-    """The server writes to an idle session only to end it."""
-    if session.closed:
-        return True
-    poll = select.poll()
-    poll.register(session.fileno(), select.POLLIN)
-    return bool(poll.poll(0))

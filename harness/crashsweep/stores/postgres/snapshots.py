@@ -4,9 +4,8 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-from psycopg.sql import SQL, Identifier, Literal
-
-from crashsweep.stores.postgres.reads import Connection
+from crashsweep.stores.postgres import client
+from crashsweep.stores.postgres.client import Client
 
 _PREFIX = "crashsweep_snapshot_"
 
@@ -29,34 +28,35 @@ class Snapshot(TypedDict):
     settings: list[tuple[str | None, int, list[str]]]
 
 
-def application_databases(admin: Connection, *, connectable: bool = False) -> list[str]:
-    found = admin.execute(
+def application_databases(admin: Client, *, connectable: bool = False) -> list[str]:
+    found = admin.run(
         "select datname from pg_database "
         "where datname not in ('postgres', 'template0', 'template1') "
-        "and not starts_with(datname, %s) and (datallowconn or not %s) order by 1",
-        [_PREFIX, connectable],
+        "and not starts_with(datname, :ours) and (datallowconn or not :only) order by 1",
+        ours=_PREFIX,
+        only=connectable,
     )
     return [name for (name,) in found]
 
 
-def refill_script(session: Connection) -> str:
+def refill_script(session: Client) -> str:
     """SQL that puts back unlogged tables and sequences, which a crash empties in templates too."""
-    unlogged = session.execute("""
+    unlogged = session.run("""
         select format('%I.%I', nspname, relname), relkind = 'S', (
             select string_agg(quote_ident(attname), ', ') from pg_attribute
             where attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = '')
         from pg_class c join pg_namespace n on n.oid = relnamespace
         where relpersistence = 'u' and relkind in ('r', 'S')
-    """).fetchall()
+    """)
     steps = []
     for name, is_sequence, columns in unlogged:
         if is_sequence:
             read = f"select last_value, is_called from {name}"
-            [(value, called)] = session.execute(read.encode())
-            steps.append(f"select setval({Literal(name).as_string(session)}, {value}, {called})")
+            [(value, called)] = session.run(read)
+            steps.append(f"select setval({client.quoted(name)}, {value}, {called})")
             continue
         read = f"select quote_literal(array_agg(t.*)::text) from only {name} t"
-        [(rows,)] = session.execute(read.encode())
+        [(rows,)] = session.run(read)
         if rows:
             steps.append(
                 f"insert into {name} ({columns}) overriding system value select {columns} "
@@ -66,13 +66,13 @@ def refill_script(session: Connection) -> str:
     return ";".join(["set local session_replication_role = replica", *steps]) if steps else ""
 
 
-def take(admin: Connection, refills: Mapping[str, str]) -> Snapshot:
+def take(admin: Client, refills: Mapping[str, str]) -> Snapshot:
     databases = []
     for name in application_databases(admin):
-        [(owner, grants, limit, connectable, is_template)] = admin.execute(
+        [(owner, grants, limit, connectable, is_template)] = admin.run(
             "select pg_get_userbyid(datdba), datacl::text, datconnlimit, datallowconn, "
-            "datistemplate from pg_database where datname = %s",
-            [name],
+            "datistemplate from pg_database where datname = :name",
+            name=name,
         )
         template = _PREFIX + secrets.token_hex(6)
         _copy(admin, name, template, owner, connectable=False)
@@ -88,20 +88,20 @@ def take(admin: Connection, refills: Mapping[str, str]) -> Snapshot:
                 refill=refills.get(name, ""),
             )
         )
-    settings = admin.execute(
+    settings = admin.run(
         "select datname, setrole, setconfig from pg_db_role_setting "
         "left join pg_database d on d.oid = setdatabase"
     )
-    return Snapshot(databases=databases, roles=_roles(admin), settings=settings.fetchall())
+    return Snapshot(databases=databases, roles=_roles(admin), settings=settings)
 
 
-def discard(admin: Connection, snapshot: Snapshot) -> None:
+def discard(admin: Client, snapshot: Snapshot) -> None:
     for database in snapshot["databases"]:
         _drop(admin, database["template"])
 
 
-def put_back(admin: Connection, snapshot: Snapshot, every: Iterable[Snapshot]) -> None:
-    admin.execute(
+def put_back(admin: Client, snapshot: Snapshot, every: Iterable[Snapshot]) -> None:
+    admin.run(
         "update pg_database set datistemplate = false "
         "where datistemplate and datname not in ('template0', 'template1')"
     )
@@ -111,39 +111,40 @@ def put_back(admin: Connection, snapshot: Snapshot, every: Iterable[Snapshot]) -
     # A role that another snapshot knows may own things in that snapshot's templates.
     known = {role for other in every for role in other["roles"]}
     for role in set(_roles(admin)) - known:
-        admin.execute(SQL("drop owned by {0}; drop role {0}").format(Identifier(role)))
+        admin.run(f"drop owned by {client.name(role)}; drop role {client.name(role)}")
 
     # The catalogs take these values as they were read. ALTER would need each parsed and quoted.
     for database in snapshot["databases"]:
         _copy(admin, database["template"], database["name"], database["owner"], connectable=True)
-        admin.execute(
-            "update pg_database set datacl = %(grants)s::aclitem[], "
-            "datconnlimit = %(connection_limit)s, datallowconn = %(connectable)s, "
-            "datistemplate = %(is_template)s where datname = %(name)s",
-            database,
+        admin.run(
+            "update pg_database set datacl = cast(:grants as aclitem[]), "
+            "datconnlimit = :connection_limit, datallowconn = :connectable, "
+            "datistemplate = :is_template where datname = :name",
+            **database,
         )
-    admin.execute("delete from pg_db_role_setting")
-    for setting in snapshot["settings"]:
-        admin.execute(
+    admin.run("delete from pg_db_role_setting")
+    for datname, oid, values in snapshot["settings"]:
+        admin.run(
             "insert into pg_db_role_setting values "
-            "(coalesce((select oid from pg_database where datname = %s), 0), %s::oid, %s::text[])",
-            setting,
+            "(coalesce((select oid from pg_database where datname = :datname), 0), :oid, :values)",
+            datname=datname,
+            oid=oid,
+            values=values,
         )
 
 
-def _roles(admin: Connection) -> list[str]:
-    return [name for (name,) in admin.execute("select rolname from pg_authid")]
+def _roles(admin: Client) -> list[str]:
+    return [name for (name,) in admin.run("select rolname from pg_authid")]
 
 
-def _copy(admin: Connection, source: str, name: str, owner: str, *, connectable: bool) -> None:
+def _copy(admin: Client, source: str, name: str, owner: str, *, connectable: bool) -> None:
     # The default since 15 writes every page to the WAL as well.
-    strategy = SQL("strategy file_copy" if admin.info.server_version >= 150000 else "")
-    admin.execute(
-        SQL("create database {} template {} owner {} allow_connections {} {}").format(
-            Identifier(name), Identifier(source), Identifier(owner), connectable, strategy
-        )
+    strategy = "strategy file_copy" if admin.version >= 150000 else ""
+    admin.run(
+        f"create database {client.name(name)} template {client.name(source)} "
+        f"owner {client.name(owner)} allow_connections {connectable} {strategy}"
     )
 
 
-def _drop(admin: Connection, name: str) -> None:
-    admin.execute(SQL("drop database {} with (force)").format(Identifier(name)))
+def _drop(admin: Client, name: str) -> None:
+    admin.run(f"drop database {client.name(name)} with (force)")

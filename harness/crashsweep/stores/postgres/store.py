@@ -1,6 +1,7 @@
 """Postgres as a `Store`."""
 
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from crashsweep.hosting.host import Host
 from crashsweep.model.target import Query, Service
@@ -23,8 +24,9 @@ class Postgres(Store):
     booleans = ("on", "off")
     colors = ("#235fb0", "#7db4ff")
 
-    def url(self, port: int) -> str:
-        return f"postgresql://{USER}:{PASSWORD}@{LOOPBACK}:{port}/{DATABASE}"
+    def url(self, port: int, **login: str) -> str:
+        user, name = (quote({**self.parts(), **login}[part], safe="") for part in ("user", "name"))
+        return f"postgresql://{user}:{PASSWORD}@{LOOPBACK}:{port}/{name}"
 
     def parts(self) -> Mapping[str, str]:
         return {"name": DATABASE, "user": USER, "password": PASSWORD}

@@ -4,10 +4,11 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from crashsweep.analysis.baseline.masks import is_word, mask
-from crashsweep.model.exchange import Command, Description
+from crashsweep.model.exchange import Command, Description, Reply
 from crashsweep.wire.dialect import MAX_ARGUMENT, MAX_TEXT, cut, data_of, shown_arguments
 
 _SCRIPTS = frozenset({"EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO"})
+_POPS = ("BLPOP", "BRPOP", "BZPOPMIN", "BZPOPMAX")
 _KEY_COUNT_AT = {"LMPOP": 0, "ZMPOP": 0, "BLMPOP": 1, "BZMPOP": 1}
 
 
@@ -30,6 +31,13 @@ def describe(reads: Container[str], command: Command) -> Description:
     return Description(name, name, text, data_of(command, skip=verb in _SCRIPTS), verb in reads)
 
 
+def named_by_reply(command: Command, reply: Reply) -> str | None:
+    """A pop that waits on several keys says which of them it took from."""
+    if command.text in (*_POPS, *_KEY_COUNT_AT) and reply.kind == "data" and reply.values:
+        return f"{command.text} {_key(reply.values[0])}"
+    return None
+
+
 def _name(verb: str, args: tuple[str, ...]) -> str:
     if verb in _SCRIPTS and len(args) > 1 and args[1].isdecimal():
         # One script often serves as several commands, told apart by a word among its arguments.
@@ -43,7 +51,7 @@ def _name(verb: str, args: tuple[str, ...]) -> str:
     elif verb in _KEY_COUNT_AT:
         at = _KEY_COUNT_AT[verb] + 1
     # A pop may rotate its keys to be fair to each queue.
-    keys = args[:-1] if verb in ("BLPOP", "BRPOP", "BZPOPMIN", "BZPOPMAX") else args[at : at + 1]
+    keys = args[:-1] if verb in _POPS else args[at : at + 1]
     return f"{verb} {min(map(_key, keys), default='')}".strip()
 
 

@@ -15,7 +15,7 @@ from crashsweep.stores.base import Stored
 from crashsweep.stores.hosted import HostedServer
 from crashsweep.stores.redis import contents, reads
 from crashsweep.stores.redis.client import Client, Command
-from crashsweep.stores.redis.describe import describe, read_commands
+from crashsweep.stores.redis.describe import describe, named_by_reply, read_commands
 from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.wire.dialect import Dialect
 
@@ -70,7 +70,7 @@ class RedisServer(HostedServer):
     def dialect(self) -> Dialect:
         with self._guard("list its commands"):
             harmless = frozenset(read_commands(self._client.call("COMMAND")))
-        return Dialect(RedisFramer, partial(describe, harmless))
+        return Dialect(RedisFramer, partial(describe, harmless), named_by_reply=named_by_reply)
 
     def now(self) -> float:
         with self._guard("tell the time"):

@@ -28,7 +28,7 @@ class Redis(Store):
     booleans = ("yes", "no")
     colors = ("#0b7076", "#55c7cc")
 
-    def url(self, port: int) -> str:
+    def url(self, port: int, **login: str) -> str:
         return f"redis://{LOOPBACK}:{port}/0"
 
     def parse_query(self, text: str) -> Query:

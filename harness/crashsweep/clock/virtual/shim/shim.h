@@ -1,9 +1,10 @@
 // The shim: preloaded into a process, it replaces libc's clocks and timed waits with virtual ones.
-// Without a page, every function passes its call on to libc.
+// Without a page, those pass their calls on to libc. It also confines the process: see network.c.
 #pragma once
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -81,6 +82,16 @@ void on_poke(int signal);
 // poll.c
 
 int poll_until(struct pollfd *fds, nfds_t count, nanos due, const sigset_t *mask);
+
+// network.c
+
+// Returns an error number to refuse a connection, or zero. It may point `asked` at `to`.
+int confine(int fd, const struct sockaddr **asked, socklen_t length, struct sockaddr_in6 *to);
+void append(const char *path, const char *text, size_t length);
+
+// callers.c
+
+void note_caller(int fd);
 
 // locks.c
 

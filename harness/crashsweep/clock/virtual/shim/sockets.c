@@ -144,17 +144,20 @@ EXPORT ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t capacity
 }
 
 EXPORT ssize_t write(int fd, const void *buffer, size_t size) {
+    note_caller(fd);
     nanos due = deadline(fd, POLLOUT, 0);
     if (!due) return REAL(write)(fd, buffer, size);
     return transfer_parts(fd, POLLOUT, &(struct iovec){(void *)buffer, size}, 1, 0, due);
 }
 
 EXPORT ssize_t writev(int fd, const struct iovec *parts, int count) {
+    note_caller(fd);
     nanos due = count > 0 ? deadline(fd, POLLOUT, 0) : 0;
     return due ? transfer_parts(fd, POLLOUT, parts, count, 0, due) : REAL(writev)(fd, parts, count);
 }
 
 EXPORT ssize_t send(int fd, const void *buffer, size_t size, int flags) {
+    note_caller(fd);
     nanos due = deadline(fd, POLLOUT, flags);
     if (!due) return REAL(send)(fd, buffer, size, flags);
     return transfer_parts(fd, POLLOUT, &(struct iovec){(void *)buffer, size}, 1, flags, due);
@@ -162,6 +165,9 @@ EXPORT ssize_t send(int fd, const void *buffer, size_t size, int flags) {
 
 EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
                       __CONST_SOCKADDR_ARG address, socklen_t length) {
+    note_caller(fd);
+    struct sockaddr_in6 instead;
+    if (fail_if(confine(fd, &address.__sockaddr__, length, &instead))) return -1;
     nanos due = deadline(fd, POLLOUT, flags);
     if (!due) return REAL(sendto)(fd, buffer, size, flags, address, length);
     struct msghdr message = {.msg_name = (void *)address.__sockaddr__,
@@ -172,6 +178,7 @@ EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
 }
 
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+    note_caller(fd);
     nanos due = deadline(fd, POLLOUT, flags);
     if (!due) return REAL(sendmsg)(fd, message, flags);
     return transfer(fd, POLLOUT, (struct msghdr *)message, flags, due);
@@ -191,6 +198,8 @@ EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 }
 
 EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length) {
+    struct sockaddr_in6 instead;
+    if (fail_if(confine(fd, &address.__sockaddr__, length, &instead))) return -1;
     nanos due = deadline(fd, POLLOUT, 0);
     // A Unix socket offers nothing to poll while its listener's queue is full.
     if (!due || int_option(fd, SO_DOMAIN) == AF_UNIX) return REAL(connect)(fd, address, length);

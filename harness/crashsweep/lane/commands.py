@@ -1,0 +1,37 @@
+"""A `[state]` or an `[invariant]` that is a command. Its rows are the lines that it prints."""
+
+import shlex
+import subprocess
+from collections.abc import Mapping
+
+from crashsweep.lane.rig import Rig
+from crashsweep.model.errors import UsageError
+from crashsweep.model.target import FAILED, Rows, fill
+
+SECONDS = 60
+
+
+def rows_of(rig: Rig, text: str, own: Mapping[str, str], names: Mapping[str, str]) -> Rows:
+    """It goes to the stores past the relay, and its time passes as a server's does."""
+    ports = {name: server.host.address[1] for name, server in rig.servers.items()}
+    env, names = rig.surroundings(ports | {"provider": rig.provider.http_address[1]}, own, names)
+    words = [fill(word, names) for word in shlex.split(text)]
+    try:
+        done = subprocess.run(
+            words,
+            cwd=rig.target.folder,
+            env=env | rig.clock.env("server"),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=SECONDS,
+            check=False,
+        )
+    except OSError as error:
+        raise UsageError(f"`{text}` cannot start: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"`{text}` took over {SECONDS} s") from None
+    rows: Rows = [[line] for line in done.stdout.decode(errors="replace").splitlines()]
+    if done.returncode:
+        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        rows.append([FAILED, done.returncode, last[:300]])
+    return rows
