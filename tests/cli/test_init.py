@@ -80,16 +80,16 @@ def test_the_commands_name_the_projects_own_code(init, files, title, worker, enq
         ({"Pipfile": 'procrastinate = "*"'}, "Procrastinate"),
         ({"api/pyproject.toml": 'dbos = "^1"'}, "DBOS"),
         ({"package.json": '{"dependencies": {"bullmq": "5"}}'}, "BullMQ"),
-        ({}, "any worker"),
     ],
 )
 def test_every_template_is_short_and_loads_with_or_without_its_options(init, files, title):
-    assert f", for {title}" in init(files)
+    assert f", for {title}" in (said := init(files))
     plain, lines = written(), Path("crashsweep.toml").read_text().splitlines()
     assert len(lines) <= 20
+    assert "Left to fill in:\n  enqueue: " in said
     assert not plain.state
 
-    options = ("# [", "# order ", "# setup ", "# CELERY_", "# PAYMENTS_")
+    options = ("# [", "# order ", "# setup ")
     enabled = [line[2:] if line.startswith(options) else line for line in lines]
     Path("crashsweep.toml").write_text("\n".join(enabled))
     assert list(written().state) == ["order"]
@@ -103,7 +103,7 @@ def test_environments_tests_and_odd_files_are_not_the_app(init, tmp_path):
     places = (".venv/a.py", "env/lib/a.py", "env/a.py", "node_modules/a.py", "tests/a.py")
     files = dict.fromkeys((*places, "test_a.py", "it's; odd.py"), "import celery")
     (tmp_path / "gone.py").symlink_to("nowhere")
-    assert "for any worker" in init({**files, "env/pyvenv.cfg": "", "blob.py": b"\xff\x00\xfe"})
+    assert "for Celery" not in init({**files, "env/pyvenv.cfg": "", "blob.py": b"\xff\x00\xfe"})
     assert shlex.join(written().worker) == "python worker.py"
 
 
@@ -139,3 +139,149 @@ def test_a_link_is_not_written_through(init, tmp_path):
 @pytest.mark.parametrize("folder", ["missing", "file", "x" * 300])
 def test_what_is_not_a_folder_is_refused(init, folder):
     assert "is not a folder" in init({"file": ""}, folder, status=2)
+
+
+MANAGE = """os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+execute_from_command_line(sys.argv)"""
+
+
+def commands(target):
+    every = {"worker": target.worker, "web": target.web, "setup": target.setup, **target.sidecars}
+    return {name: " ".join(words) for name, words in every.items() if words}
+
+
+def test_djangos_settings_give_the_variables(init):
+    settings = """if os.getenv("KIND") == "postgres":
+    DATABASES = {"HOST": os.getenv("SHOP_DB_HOST"), "PORT": env.int("SHOP_DB_PORT"),
+                 "NAME": os.environ["DB_NAME"], "X": os.getenv("DB_HOSTILE")}"""
+    files = {"site/manage.py": MANAGE, "site/shop/settings.py": settings}
+    files |= {name.replace("src", "site"): text for name, text in CELERY.items()}
+    said = init(files)
+    assert "setup: from site/manage.py" in said
+    assert written().env == {
+        "KIND": "postgres",
+        "SHOP_DB_HOST": "{database_host}",
+        "SHOP_DB_PORT": "{database_port}",
+        "DB_NAME": "{database_name}",
+        "CELERY_BROKER_URL": "{redis_url}",
+        "PYTHONPATH": "site",
+    }
+    assert written().enqueue[:3] == ("python", "site/manage.py", "shell")
+    assert [service.name for service in written().services] == ["postgres", "redis"]
+
+
+def test_an_address_in_the_settings_is_kept(init):
+    settings = """DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql",
+        "HOST": "db", "PORT": 6432, "NAME": "shop", "USER": "clerk"}}"""
+    init({"manage.py": MANAGE, "shop/settings.py": settings})
+    [service] = written().services
+    assert (service.address, service.login) == (("db", 6432), {"user": "clerk", "name": "shop"})
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_procfile_gives_each_process_its_role(init, ending):
+    lines = [
+        "\ufeffweb: gunicorn shop.wsgi -b 0.0.0.0:$PORT --workers 2",
+        "release: ./manage.py migrate",
+        "# old: python old.py",
+        "clock: celery -A shop beat",
+        "reports: python reports.py",
+        "worker: MODE=live celery -A shop worker -Q $QUEUES",
+    ]
+    said = init({"Procfile": ending.join(lines)})
+    assert commands(written()) == {
+        "worker": 'sh -c exec celery -A shop worker -Q "$QUEUES"',
+        "web": "gunicorn shop.wsgi --workers 2 --bind 127.0.0.1:{web_port}",
+        "setup": "python manage.py migrate",
+        "clock": "celery -A shop beat",
+    }
+    assert written().env == {"MODE": "live"}
+    assert '# reports  = "python reports.py"' in Path("crashsweep.toml").read_text()
+    assert "worker, web, setup, env.MODE, sidecar.clock: from Procfile" in said
+    assert "Left to fill in:\n  enqueue: " in said
+
+
+def test_a_compose_file_gives_stores_commands_and_variables(init):
+    compose = """
+x-app: &app
+  build: .
+  env_file: [.env, missing.env]
+  environment: [DEBUG=no, "DB_URL=postgres://db/shop", "LEVEL=${LEVEL:-info}", "KEY=${KEY}"]
+services:
+  db: {image: "postgres:16.2-alpine", environment: {POSTGRES_USER: clerk, POSTGRES_DB: shop}}
+  cache: {image: "valkey/valkey:8", command: valkey-server --save 60 1}
+  proxy: {image: caddy, command: caddy run}
+  jobs:
+    <<: *app
+    ports: !reset []
+    command: sh -c "alembic upgrade head && exec python -m shop.consume"
+"""
+    init({"compose.yaml": compose, ".env": "A=1"})
+    target = written()
+    assert commands(target) == {"worker": "python -m shop.consume", "setup": "alembic upgrade head"}
+    assert [(s.name, s.version, s.address) for s in target.services] == [
+        ("postgres", "16", ("db", 5432)),
+        ("redis", None, ("cache", 6379)),
+    ]
+    assert target.env == {"DEBUG": "no", "LEVEL": "info", "DB_URL": "{database_url}"}
+    assert target.env_file == {"A": "1"}
+
+
+@pytest.mark.parametrize(
+    ("timer", "every", "cron"),
+    [
+        ("OnCalendar=*:0/15", None, "*/15 * * * *"),
+        ("OnCalendar=*-*-* 03:30:00", None, "30 03 * * *"),
+        ("OnCalendar=hourly", None, "0 * * * *"),
+        ("OnUnitActiveSec=5min", 300, None),
+    ],
+)
+def test_units_run_this_projects_files(init, timer, every, cron):
+    start = "[Service]\nExecStart=/srv/shop/venv/bin/python3 \\\n /srv/shop/app/run.py"
+    files = {
+        "deploy/shop-rq.service": f'{start} rqworker --config /etc/rq.cfg\nEnvironment="A=b c"',
+        "deploy/tidy.service": f"{start} tidy",
+        "deploy/tidy.timer": f"[Timer]\n{timer}",
+        "app/run.py": "",
+    }
+    assert "/etc/rq.cfg, from deploy/shop-rq.service, is not in this project" in init(files)
+    assert commands(written()) == {
+        "worker": "python app/run.py rqworker --config /etc/rq.cfg",
+        "tidy": "python app/run.py tidy",
+    }
+    schedule = written().schedules["tidy"]
+    assert (schedule.every, schedule.cron, written().env) == (every, cron, {"A": "b c"})
+
+
+@pytest.mark.parametrize(
+    ("files", "worker"),
+    [
+        ({"uwsgi.ini": "[uwsgi]\nattach-daemon = ./run.py alerts"}, "python run.py alerts"),
+        ({"crontab": "* * * * * cd /srv && php send.php >> /log 2>&1"}, "php send.php"),
+        ({"package.json": '{"scripts": {"worker": "node jobs.js", "lint": "x"}}'}, "node jobs.js"),
+        ({"package.json": '{"scripts": {"queue": "tsx jobs.ts"}}'}, "npm run queue"),
+    ],
+)
+def test_other_places_that_name_a_worker(init, files, worker):
+    assert f"worker: from {next(iter(files))}" in init(files)
+    assert commands(written()) == {"worker": worker}
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"compose.yml": "services: [\n"}, "compose.yml could not be read"),
+        ({"compose.yml": "services: {a: 3}"}, "compose.yml could not be read"),
+        ({"Procfile": "worker: python 'a"}, "a command in Procfile could not be read"),
+        ({"package.json": "[1"}, "worker: the command that"),
+        ({"a.service": "ExecStart=a", "a.timer": "OnCalendar=Mon 1:2"}, "the schedule of a"),
+    ],
+)
+def test_what_cannot_be_read_is_left_to_the_user(init, files, said):
+    assert said in init(files).partition("Left to fill in:")[2]
+    assert shlex.join(written().worker) == "python worker.py"
+
+
+def test_a_command_stays_text(init):
+    init({"Procfile": """worker: run 'a"\\' '[env]' é"""})
+    assert written().worker == ("run", 'a"\\', "[env]", "é")

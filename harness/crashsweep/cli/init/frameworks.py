@@ -1,0 +1,79 @@
+"""Guesses from the job framework that a project imports. See `frameworks.toml`."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from string import Template
+
+from crashsweep.cli.init.draft import Draft, Guess
+from crashsweep.cli.init.project import MANIFEST, Project
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    title: str
+    imports: str
+    app: str
+    task: str
+    advice: str
+    services: list[str]
+    keys: Mapping[str, str]
+    django: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    file: str = "tasks.py"
+
+
+def detect(project: Project) -> Framework | None:
+    """The framework that most sources import, or else one that a manifest names."""
+    tables = tomllib.loads(Path(__file__).with_name("frameworks.toml").read_text())
+    manifests = [text for _, text in project.named(MANIFEST)]
+
+    def evidence(framework: Framework) -> tuple[int, bool]:
+        named = re.compile(rf"^[^#\n]*(?<![\w.-]){framework.name}(?![\w.-])", re.I | re.M)
+        return len(list(project.search(framework.imports))), any(map(named.search, manifests))
+
+    best = max((Framework(name, **table) for name, table in tables.items()), key=evidence)
+    return best if any(evidence(best)) else None
+
+
+def guess(draft: Draft, project: Project, framework: Framework, manage: PurePath | None) -> None:
+    app = next(project.search(framework.app), None)
+    task = next(project.search(framework.task), None)
+    file = app[0] if app else task[0] if task else PurePath(framework.file)
+    root = manage.parent if manage else PurePath("src")
+    modules = list(dict.fromkeys(_module(path, root) for path in (file, task[0] if task else file)))
+    names = {
+        "module": modules[0],
+        "file": file.as_posix(),
+        "app": (app and app[1].groupdict().get("name")) or "app",
+        "task_module": modules[-1],
+        "task": task[1]["name"] if task else "my_task",
+        "argument": (task and task[1].groupdict().get("argument")) or "id",
+        "modules": ", ".join(modules),
+        "words": " ".join(modules),
+        "manage": f"python {manage}",
+    }
+    sources = {
+        "worker": f"{framework.title}'s usual command",
+        "enqueue": task and f"the first task in {task[0]}",
+    }
+    for key, command in {**framework.keys, **(framework.django if manage else {})}.items():
+        source = sources.get(key, sources["worker"])
+        if source or "web" not in draft.tables[""]:
+            draft.offer(key, Guess(Template(command).substitute(names), source))
+    if task and "enqueue" in framework.keys:
+        draft.left.append("enqueue: the task that you mean to test, with its own arguments")
+    for name, value in framework.env.items():
+        draft.offer(name, Guess(value, framework.title), "env")
+    if app and file.is_relative_to(root) and root.parts:
+        draft.offer("PYTHONPATH", Guess(root.as_posix(), f"where {file} is"), "env")
+    for store in framework.services:
+        draft.services.setdefault(store, framework.title)
+
+
+def _module(path: PurePath, root: PurePath) -> str:
+    parts = (path.relative_to(root) if path.is_relative_to(root) else path).with_suffix("").parts
+    return ".".join(part for part in parts if part != "__init__") or "tasks"

@@ -1,0 +1,82 @@
+"""How the app finds its stores: the variables that it reads, or addresses that are written in."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePath
+
+from crashsweep.cli.init.draft import Draft, Guess
+from crashsweep.cli.init.project import CONVENTIONS, MANIFEST, Project
+
+_READ = re.compile(
+    r"""(?:\b(?:getenv|environ(?:\.get)?|env\w*(?:\.\w+)?|config)\s*[(\[]\s*["']|\bprocess\.env\.)"""
+    r"([A-Z][A-Z\d_]*)"
+)
+# Every command has these already.
+_GIVEN = ("DATABASE_URL", "REDIS_URL")
+
+
+def django(draft: Draft, project: Project) -> PurePath | None:
+    """Gives the path of manage.py."""
+    for path, _ in project.search(r"\bexecute_from_command_line\b"):
+        if path.name == "manage.py":
+            draft.offer("setup", Guess(f"python {path} migrate", str(path)))
+            return path
+    return None
+
+
+def guess(draft: Draft, project: Project, manage: PurePath | None) -> None:
+    files = dict(_settings(project, manage)) or project.sources
+    for store, known in CONVENTIONS["stores"].items():
+        clients = {**dict(project.named(MANIFEST)), **(files if manage else {})}
+        for path, text in clients.items():
+            if re.search(rf"^[^#\n]*({known['client']})", text, re.IGNORECASE | re.MULTILINE):
+                draft.services.setdefault(store, str(path))
+    for store in draft.services:
+        values = CONVENTIONS["variables"][store]
+        read = {name: path for path, text in files.items() for name in _READ.findall(text)}
+        read |= {name: path for name, path in _already(draft) if name not in read}
+        led = False
+        for name, path in read.items():
+            if value := next((v for v in values if re.search(rf"(^|_)({values[v]})$", name)), None):
+                led |= value.endswith(("_url}", "_port}"))
+                draft.tables.get("env", {}).pop(name, None)
+                if name not in _GIVEN:
+                    draft.offer(name, Guess(value, str(path)), "env")
+        for path, text in files.items():
+            for name, word in re.findall(rf"""["']([A-Z_]+)["'][)\]] == ["']({store}\w*)""", text):
+                draft.offer(name, Guess(word, str(path)), "env")
+        if not led:
+            _written_in(draft, store, files)
+
+
+def _already(draft: Draft) -> Iterator[tuple[str, PurePath]]:
+    return ((k, PurePath(v.source or "")) for k, v in draft.tables.get("env", {}).items())
+
+
+def _settings(project: Project, manage: PurePath | None) -> Iterator[tuple[PurePath, str]]:
+    named = r"""DJANGO_SETTINGS_MODULE["'],\s*["']([\w.]+)"""
+    if manage and (found := re.search(named, project.sources[manage])):
+        package = manage.parent.joinpath(*found[1].split(".")).parent
+        for path, text in project.sources.items():
+            if path.is_relative_to(package) and re.search("settings|config", str(path)):
+                yield path, text
+
+
+def _written_in(draft: Draft, store: str, files: dict[PurePath, str]) -> None:
+    known, table = CONVENTIONS["stores"][store], f"service.{store}"
+    usual = Guess(f"localhost:{known['port']}", "the store's usual port")
+    for path, text in files.items():
+        if found := re.search(rf"""\b{store}\w*://(?:[^@/\s"']*@)?([\w.-]+)(:\d+)?["'/]""", text):
+            usual = Guess(found[1] + (found[2] or f":{known['port']}"), str(path))
+        if block := re.search(rf"""\{{[^{{}}]*["']ENGINE["'][^,]*{store}[^{{}}]*""", text):
+            given = dict(
+                re.findall(r"""["'](\w+)["']:\s*["']?([\w.-]+)["']?\s*(?:,|$)""", block[0])
+            )
+            address = f"{given.get('HOST', 'localhost')}:{given.get('PORT', known['port'])}"
+            usual = Guess(address, str(path))
+            for key, name in (("user", "USER"), ("database", "NAME")):
+                if name in given:
+                    draft.offer(key, replace(usual, value=given[name]), table)
+    if draft.offer("address", usual, table) and usual.source not in [*map(str, files)]:
+        draft.left.append(f"how the app finds {store}: give its address under [{table}], or [env]")
