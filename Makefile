@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
 # Each trial starts Python, which would otherwise compile the sources each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks stress bench oracle packaging tutorial
+.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks apps clients stress bench oracle packaging tutorial
 
 chaos: setup  ## The named scenarios; the reference's happy path under the default faults; its others under kill
 	$(BIN)/pytest scenarios/test_named.py
@@ -33,8 +33,11 @@ mutants: setup  ## The reference worker with each safeguard removed in turn
 soak: setup  ## Four workers, 1,000 orders, random SIGKILLs
 	$(BIN)/python -m scenarios.soak
 
-frameworks bugs stacks: setup  ## Real frameworks, their public bugs, and whole applications
+frameworks bugs stacks apps: setup  ## Real frameworks, their bugs, whole stacks, and public applications
 	$(BIN)/python -m scenarios.examples $@
+
+clients: setup  ## Real HTTP clients reach the fake provider, with no change
+	$(BIN)/pytest scenarios/clients/test_clients.py
 
 oracle: setup  ## Generated workers, each held to a model of what is true of it
 	$(BIN)/python -m oracle $(ORACLE)

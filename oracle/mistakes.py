@@ -13,10 +13,10 @@ ROOT = Path(__file__).parents[1]
 MISTAKES = {
     "seen-once": (
         "sweep/confirm.py",
-        "    if first.failures <= WITNESSED",
+        "    if not needs_a_replay(first):",
         "    if not (replay := attempt(_fine_steps(history))).failures:\n"
         "        return Confirmed(replay, [first, replay])\n"
-        "    if first.failures <= WITNESSED",
+        "    if not needs_a_replay(first):",
     ),
     "silent-lock": ("sweep/plans.py", " and not (point.pending or point.locks)", ""),
     "no-peer": ("lane/peer.py", "        if self._has_asked() or (", "        if True or ("),

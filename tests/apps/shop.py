@@ -73,9 +73,10 @@ def enqueue(order):
             copy.write_row([packed(order)])
 
 
-if sys.argv[1:] == ["setup"]:
-    connect().execute(SCHEMA)
-elif sys.argv[1:]:
-    enqueue(int(sys.argv[1]))
-else:
-    work()
+if __name__ == "__main__":
+    if sys.argv[1:] == ["setup"]:
+        connect().execute(SCHEMA)
+    elif sys.argv[1:]:
+        enqueue(int(sys.argv[1]))
+    else:
+        work()

@@ -31,3 +31,5 @@ def test_a_second_signal_costs_neither_the_report_nor_the_clean_up(tmp_path):
         assert world.left() == []
     assert (run.returncode, "interrupted, with" in out) == (3, True)
     assert json.loads((tmp_path / "r.json").read_text())["verdict"] == "inconclusive"
+    [kept] = tmp_path.glob(".crashsweep/**/unfinished/*")
+    assert {"history.jsonl", "worker-1.log"} <= {file.name for file in kept.iterdir()}

@@ -1,25 +1,56 @@
 """What every `JobSource` must do."""
 
 import os
+import re
+import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from crashsweep.clock.clock import Activity, RealClock
 from crashsweep.lane import job_source
 from crashsweep.lane.history_writer import HistoryWriter
-from crashsweep.lane.job_source import CommandSource
+from crashsweep.lane.job_source import CommandSource, RequestSource
 from crashsweep.lane.scheduler import Director, Scheduler
 from crashsweep.lane.trigger import Trigger
+from crashsweep.lane.web import Web
 from crashsweep.model.history import Job
-from crashsweep.model.target import Target
+from crashsweep.model.target import Target, WebRequest
 from crashsweep.provider.ledger import Ledger
 from crashsweep.system.loop import Loop
+from crashsweep.system.sockets import Port
 from crashsweep.workers.local import LocalLauncher
 from crashsweep.workers.supervisor import Supervisor
 
 JOB = Job({"job": "482913057"})
+
+
+SERVER = """
+import os, socket, sys
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+client = server.accept()[0]
+job = client.recv(9999).split()[1][1:].decode()
+replies = {
+    "accepts": f'201 OK\\r\\n\\r\\n{{"order": "o-{job}", "n": 7, "list": []}}',
+    "rejects": "409 No\\r\\n\\r\\nsold out",
+}
+if sys.argv[2] == "hangs":
+    client.recv(1)
+client.sendall(f"HTTP/1.0 {replies[sys.argv[2]]}".encode() if sys.argv[2] in replies else b"")
+"""
+
+
+def over_http(supervisor, scheduler, behaviour):
+    port, rig = Port().number, Mock(real=False, elapsed=time.monotonic, loop=scheduler._clock._loop)
+    rig.web_port.return_value = port
+    web = Web(rig, supervisor, scheduler, lambda action: None)
+    name = supervisor.spawn("web", [sys.executable, "-c", SERVER, str(port), behaviour], {})
+    web.port_for(name.launch.name, "web")
+    if behaviour == "hangs":
+        web.timeout = 0
+    return RequestSource(web, scheduler, WebRequest("GET", "/{job}", retry=False))
 
 
 def command(supervisor, scheduler, behaviour):
@@ -32,7 +63,7 @@ def command(supervisor, scheduler, behaviour):
     return CommandSource(supervisor, scheduler, ["sh", "-c", scripts[behaviour]])
 
 
-@pytest.fixture(params=[command])
+@pytest.fixture(params=[command, over_http], ids=["command", "request"])
 def submit(request, tmp_path):
     """Submits a job to an application that behaves in one of four ways."""
     loop, now, target = Loop(), time.monotonic, Target(Path(tmp_path, "t.toml"), (), (), ())
@@ -50,8 +81,8 @@ def submit(request, tmp_path):
 
         scheduler.play(Director(), play())
         sender, receipt = said
-        assert sender in supervisor.processes
-        assert not supervisor.live()
+        assert sender in (*supervisor.processes, job_source.CLIENT)
+        assert not [each for each in supervisor.live() if each.launch.role == "enqueue"]
         return receipt
 
     yield submit
@@ -68,14 +99,16 @@ def test_a_rejection_comes_with_the_applications_words(submit):
     receipt = submit("rejects")
     assert receipt.outcome == "rejected"
     assert receipt.status
-    assert "sold out" in receipt.trouble.splitlines()[-1]
+    assert "sold out" in receipt.trouble.replace("echo sold out", "")
 
 
-@pytest.mark.parametrize(("behaviour", "why"), [("dies", "died"), ("hangs", "had not ended")])
+@pytest.mark.parametrize(
+    ("behaviour", "why"), [("dies", "died|closed"), ("hangs", "had not ended|no answer|no process")]
+)
 def test_with_no_answer_the_outcome_is_unknown(submit, monkeypatch, behaviour, why):
     if behaviour == "hangs":
         monkeypatch.setattr(job_source, "LONGEST_ENQUEUE", 0)
     receipt = submit(behaviour)
     assert receipt.outcome == "unknown"
     assert receipt.status
-    assert why in receipt.trouble
+    assert re.search(why, receipt.trouble)

@@ -70,7 +70,7 @@ def test_a_pass_tells_what_it_rests_on_and_needs_none_of_the_projects_fixtures(p
     result.stdout.fnmatch_lines(
         [
             "*= crashsweep =*",
-            "crashsweep.toml: * clock, local backend, builtin network",
+            "crashsweep.toml: * clock, local backend, builtin network*",
             "crashsweep.toml: state not checked",
             "crashsweep.toml: WARNING worker-exit: *(crashsweep replay 'disconnect before *",
             "SKIPPED*no point of this job takes read-only",

@@ -11,7 +11,7 @@ FAILURE = """
 FAILED duplicate-effect: POST /charges took effect twice
   window  from after  provider POST /charges
           to   before redis MULTI (ZREM unacked_index)
-  faults  kill, freeze (11 trials)
+  faults  kill, timeout, disconnect, freeze, http-500 (14 trials)
 
      0.0 s  worker 1  redis     BRPOP jobs      job 482913057
      0.0 s  worker 1  provider  POST /charges   201, effect 1, no Idempotency-Key
@@ -38,7 +38,7 @@ def test_the_clean_run_is_first_and_the_verdict_last():
         notes=("latency could not run",),
     )
     assert re.findall(r"^[A-Z]+\b(?: [A-Z]+\b)?", render(sweep), re.MULTILINE) == [
-        "CLEAN RUN", "FAILED", "FAILED", "WARNING", "ACCEPTED", "INCONCLUSIVE", "INCONCLUSIVE",
+        "CLEAN RUN", "FAILED", "WARNING", "ACCEPTED", "INCONCLUSIVE", "INCONCLUSIVE",
         "STALE ACCEPT", "NOTE", "FAIL",
     ]  # fmt: skip
 

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from crashsweep.model.plan import matches
+from crashsweep.analysis.checks.accepts import CasePoints
+from crashsweep.config.load import load_target
+from crashsweep.model.plan import Point, matches
 from crashsweep.model.result import Finding
 from crashsweep.report.windows import windows
 from tests.report.samples import EXITED, HOSTILE, LOST, SIDES, TWICE, case, report, shop, trial
+from tests.targets import write
 
 
 def spans(*trials, **fields):
@@ -57,7 +60,7 @@ def test_windows_of_different_findings_overlap():
     assert spans(*trials) == [["after A", "after B"], ["after B", "after C"]]
 
 
-def test_identical_windows_merge_and_list_their_faults():
+def test_windows_that_overlap_merge_and_list_their_faults():
     found = windows(
         report(
             trial("sigterm after A", TWICE, variant="held"),
@@ -67,7 +70,7 @@ def test_identical_windows_merge_and_list_their_faults():
             trial("kill after B"),
         )
     )
-    assert [window.faults for window in found] == [("kill", "sigterm (held)"), ("timeout",)]
+    assert [window.faults for window in found] == [("kill", "sigterm (held)", "timeout")]
 
 
 def test_a_fault_with_no_trial_in_the_rest_of_a_window_joins_it():
@@ -161,10 +164,10 @@ def test_an_entry_for_several_faults_names_them_all():
     assert entries(window) == [{"fault": ["kill", "timeout"], "point": ["A", "B"]}]
 
 
-def test_an_entry_says_when_another_process_has_the_same_point():
+def test_an_entry_names_its_process_when_another_has_the_same_point():
     both = replace(case(), points=case("A", process="enqueue").points + case("A").points)
     [window] = windows(report(trial("kill after A", TWICE), cases=[both]))
-    assert '# also matches the same point in "enqueue"' in window.accept
+    assert entries(window)[0]["process"] == "worker"
 
 
 @pytest.mark.parametrize("point", ['redis KEYS a* [b] "c" \\', HOSTILE])
@@ -176,7 +179,7 @@ def test_an_entry_is_toml_that_matches_an_odd_name_narrowly(point):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_entries_match_exactly_the_trials_of_their_window(seed):
+def test_an_entry_covers_its_window_and_no_trial_beyond_its_ends(seed, tmp_path):
     chance, points = random.Random(seed), "ABCDEFGHIJKL"
     trials = [
         trial(f"{fault} {when} {point}", *[TWICE][: chance.random() < 0.9])
@@ -186,14 +189,11 @@ def test_entries_match_exactly_the_trials_of_their_window(seed):
         if chance.random() < 0.9
     ]
 
-    def covers(entry, landing):
-        sides = [entry.when] if entry.when else SIDES
-        return (
-            landing.fault in entry.faults
-            and landing.point in entry.points
-            and landing.when in sides
-        )
-
+    where = CasePoints("default", [Point(p, "worker", "", p, p, "", 1, 1) for p in points])
+    places = [f"{when} {point}" for point in points for when in SIDES]
     for window in windows(report(*trials, cases=[case(*points)])):
-        covered = {t.id for t in trials for e in window.entries if covers(e, t.faults[0])}
-        assert covered == {t.id for t in window.trials}
+        [entry] = load_target(write(tmp_path, tables=window.accept)).accepts
+        covered = {t.id for t in trials if where.covers(entry, t.faults[0])}
+        first, *_, last = sorted(places.index(f"{p.when} {p.point}") for p in window.places * 2)
+        within = {f"{fault} {at}" for fault in window.faults for at in places[first : last + 1]}
+        assert {t.id for t in window.trials} <= covered <= within

@@ -3,7 +3,7 @@
 import pytest
 
 from crashsweep.analysis.checks.catalogue import CHECKS
-from crashsweep.faults.kinds import EVERY_FAULT
+from crashsweep.faults.kinds import EVERY_FAULT, KINDS
 from tests.targets import CHARGE, SAGA, STATE, first, found, sweep, write
 
 AFTER_CHARGE = f"kill after {CHARGE}"
@@ -17,7 +17,8 @@ def test_the_worker_without_a_flaw_passes_every_fault_strictly(tmp_path):
     others = [(t.id, t.findings, t.reason) for t in report.trials if t.id not in losing]
     assert [trial for trial in others if trial[1] or trial[2]] == []
     assert f"restart (data lost) after {FINISH}" in losing
-    assert {trial.faults[0].fault for trial in report.trials} == {*EVERY_FAULT, "duplicate"}
+    landing = {name for name, kind in KINDS.items() if not kind.of_webhooks}
+    assert {trial.faults[0].fault for trial in report.trials} == landing
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_times_traces_and_attempt_numbers_raise_no_alarm(tmp_path):
 
 
 def test_a_field_on_which_the_recorded_runs_agree_by_chance_raises_no_alarm(tmp_path):
-    report = sweep(write(tmp_path, "picks-a-region"), "kill", points=("redis EVAL*",))
+    report = sweep(write(tmp_path, "picks-a-region"), "kill", points=("redis EVAL*",), start="cold")
     history = read_history(Path(report.trials[0].saved) / "history.jsonl")
     assert history.effects()[0].fields["region"] == "west"
     assert found(report) == {}

@@ -38,7 +38,7 @@ def confirmed(fast, careful, check="duplicate-effect"):
         findings = (Finding(check, "twice"),) * next(fails[bool(fine)])
         return Judged(run, Judgement(findings), frozenset(f.check for f in findings))
 
-    return confirm(attempt, criteria(history("pay")).baseline, exact=False)
+    return confirm(attempt(None), attempt, criteria(history("pay")).baseline, exact=False)
 
 
 @pytest.mark.parametrize("check", ["duplicate-effect", "lost-effect"])

@@ -70,7 +70,8 @@ def test_the_printed_accept_entry_accepts_the_window_and_goes_stale_with_the_fix
     assert part.verdict == "pass"
 
 
-def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path):
+@pytest.mark.parametrize(("start", "times"), [("cold", 5), ("auto", 6)])
+def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path, start, times):
     runs = []
 
     def fails_once(history):
@@ -78,8 +79,8 @@ def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path):
         assert len(runs) > 1, "only the first time"
 
     path = write(tmp_path)
-    [trial] = sweep(path, "kill", points=("redis EVAL*",), checks=[fails_once]).trials
-    assert (trial.verdict, trial.flaky) == ("fail", (1, 5))
+    [trial] = sweep(path, "kill", points=("redis EVAL*",), checks=[fails_once], start=start).trials
+    assert (trial.verdict, trial.flaky) == ("fail", (1, times))
 
 
 def test_a_fault_that_never_fires_is_inconclusive(tmp_path):

@@ -17,7 +17,7 @@ def talk():
 
 
 def test_a_request_keeps_its_query_body_and_key_but_no_other_header(talk):
-    head = b"POST /charges?a=1 HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer s3cr3t\r\n"
+    head = b"POST /charges?a=1 HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer s3cr3t\r\n"
     assert talk.client(head, b"idempotency-key: k\r\nContent-Length: 2\r\n\r\n{") == []
     (piece,) = talk.client(b"}")
     assert piece.message.commands == (Command("POST /charges", ("a=1", "{}", "k")),)

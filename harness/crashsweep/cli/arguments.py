@@ -66,7 +66,7 @@ def parser() -> ArgumentParser:
     report.add_argument("reports", nargs="+", metavar="REPORT", help="files that --json wrote")
     _reports(report)
 
-    init = command("init", "init:init", "write a target file for the framework in this folder")
+    init = command("init", "init:init", "write a target file for the project in this folder")
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="FOLDER")
     command("doctor", "doctor:doctor", "show which backend, network and clock would be used")
     _rig(command("demo", "demo:demo", "catch a naive worker, then pass the reference"))
@@ -92,6 +92,7 @@ def _rig(one: ArgumentParser) -> None:
     group.add_argument("--polls", metavar="N", help="how many polls recovery may take")
     group.add_argument("--backend", choices=("auto", "docker", "local"), default="auto")
     group.add_argument("--network", choices=("auto", "toxiproxy", "builtin"), default="auto")
+    group.add_argument("--start", choices=("auto", "warm", "cold"), default="auto")
     group.add_argument("--env", action="append", metavar="NAME=VALUE", help="add to [env]")
     group.add_argument("-n", "--lanes", metavar="LANES", help="trials at once (default: the cores)")
     group.add_argument("--fresh", action="store_true", help="use nothing from an earlier command")
@@ -122,6 +123,7 @@ def options_of(arguments: Namespace) -> Options:
         backend=arguments.backend,
         network=arguments.network,
         output=arguments.output,
+        start=arguments.start,
         fresh=arguments.fresh,
         reports=tuple(filter(None, map(given.get, ("json", "junit", "html", "markdown")))),
         env=tuple(map(_variable, arguments.env or ())),

@@ -68,7 +68,9 @@ def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> 
 def points(arguments: Namespace) -> int:
     options, reports = replace(options_of(arguments), lanes=1), []
     for target in _targets(arguments.targets):
-        with open_session(target, options, output.say, tell=output.phase) as session:
+        with open_session(
+            target, _brief(target, options), output.say, tell=output.phase
+        ) as session:
             reports.append(session.report())
     whole = combine(reports)
     output.show(terminal.render_points(whole.cases))
@@ -80,7 +82,7 @@ def points(arguments: Namespace) -> int:
 def replay(arguments: Namespace) -> int:
     target = _one_target(arguments.target)
     case, faults, probe = parse_id(arguments.id, [case.name for case in target.cases])
-    options = replace(options_of(arguments), lanes=1, cases=(case,))
+    options = _brief(target, replace(options_of(arguments), lanes=1, cases=(case,)))
     output.check_writable(arguments)
     checks = load_checks(target.path, output.say)
     with open_session(target, options, output.say, tell=output.phase) as session:
@@ -126,6 +128,12 @@ def explore(arguments: Namespace) -> int:
 def report(arguments: Namespace) -> int:
     output.check_writable(arguments)
     return _conclude(merge(map(jsonfile.read, arguments.reports)), arguments)
+
+
+def _brief(target: Target, options: Options) -> Options:
+    """One trial or none does not repay the proof of warm starts, unless cron starts many."""
+    cold = options.start == "auto" and not target.schedules
+    return replace(options, start="cold") if cold else options
 
 
 def _conclude(result: Report, arguments: Namespace) -> int:

@@ -61,7 +61,7 @@ def definition() -> dict[str, Key]:
             "Only this variant of the fault.", enum=[HELD, DATA_LOST]
         ),
         to=side('Where the window ends, such as "before provider POST /notify".'),
-        **{"from": side('Where the window begins, such as "after postgres UPDATE alerts".')},
+        **{"from": side('Where the window begins, such as "after provider POST /charges".')},
     )
     return dict(  # noqa: C408
         worker=starts.PROCESS(

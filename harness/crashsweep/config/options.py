@@ -37,6 +37,7 @@ class Options:
     exitfirst: bool = False
     # Use nothing that an earlier command has kept.
     fresh: bool = False
+    start: Literal["auto", "warm", "cold"] = "auto"
     # The files that this command will write, which are no input of `setup`.
     reports: tuple[Path, ...] = ()
 

@@ -85,6 +85,13 @@ class Kind:
     fate: Literal["killed", "cut", "silenced", "signalled"] | None = None
 
     @property
+    def runs(self) -> int:
+        """Roughly how often a trial runs the job, or a part of it."""
+        if self.hopeless:
+            return 6
+        return 1 + (self.probed or self.idle or self.fate is not None)
+
+    @property
     def of_webhooks(self) -> bool:
         return self.lands is calls_back
 

@@ -56,6 +56,7 @@ class CleanRun(RecordingScript):
             echoed=frozenset(run.jobs.echoed),
             contents=tuple(self._contents),
             logs=run.logs(),
+            copied=bool(run.rig.warm and run.rig.warm.copies),
             real_s=time.monotonic() - self._began,
         )
 

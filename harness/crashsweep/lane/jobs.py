@@ -12,7 +12,10 @@ from crashsweep.model.plan import WEB
 
 
 class Jobs:
-    def __init__(self, idle_tokens: set[str], earlier: Sequence[Job]) -> None:
+    def __init__(
+        self, idle_tokens: set[str], earlier: Sequence[Job], made: list[Job] | None
+    ) -> None:
+        self._made = [] if made is None else made
         self._idle_tokens, self.all = idle_tokens, list(earlier)
         # What looks like an id in the traffic of a later job's enqueuer.
         self.echoed: set[str] = set()
@@ -20,10 +23,11 @@ class Jobs:
         self._submitting: tuple[str, int] | None = None
 
     def make(self, count: int, *, probe: bool = False) -> range:
-        for _ in range(count):
+        while len(self._made) < len(self.all) + count:
             number, as_uuid = str(100_000_000 + secrets.randbelow(900_000_000)), uuid.uuid4()
             names = {"job": number, "job_uuid": str(as_uuid)}
-            self.all.append(Job(names, (number, str(as_uuid), as_uuid.hex), probe=probe))
+            self._made.append(Job(names, (number, str(as_uuid), as_uuid.hex)))
+        self.all += [replace(job, probe=probe) for job in self._made[len(self.all) :][:count]]
         return range(len(self.all) - count, len(self.all))
 
     def sent_by(self, process: str, index: int) -> None:

@@ -21,11 +21,12 @@ from crashsweep.lane.trial import TrialScript
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording
 from crashsweep.model.errors import CannotRun, NeedsRealClock
-from crashsweep.model.history import History, Operation
+from crashsweep.model.history import History, Job, Operation
 from crashsweep.model.historyfile import save_run
 from crashsweep.model.plan import ENQUEUE, SETUP
 from crashsweep.model.result import Progress
-from crashsweep.model.target import BY_COMMAND, DEFAULT_CASE, Case
+from crashsweep.model.target import BY_COMMAND, DEFAULT_CASE, Case, WebRequest
+from crashsweep.workers.launcher import Warmth
 
 AFTER_SETUP = "setup"
 RECORDED_REPEATS = Repeats(thresholds.REPEATS_WHILE_RECORDING, thresholds.REPEATS_WHILE_RECORDING)
@@ -47,6 +48,8 @@ class Lane:
         self._rig = Rig(opening.target, opening.config, Workspace(), opening.setup)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
+        self._ids: list[Job] = []
+        self._warmth: Warmth = "leaves" if opening.config.warm else "cold"
         # The run that is under way: what it is called, and when it began.
         self._current: tuple[Run, str, float] | None = None
 
@@ -57,7 +60,7 @@ class Lane:
             case messages.RecordIdle(case, varying):
                 self._rig.begin(AFTER_SETUP, case.refuse)
                 classifier = Classifier(IdleProfile(varying=set(varying)), learning=True)
-                run = Run(self._rig, case, classifier, RECORDED_REPEATS)
+                run = Run(self._rig, case, classifier, RECORDED_REPEATS, warmth=self._warmth)
                 with self._recording(run, "idle run"):
                     return IdleRun(run).record()
             case messages.RecordClean():
@@ -120,7 +123,14 @@ class Lane:
             # The repeat starts later, so that timestamps differ.
             self._rig.begin(AFTER_SETUP, case.refuse, later=0 if pause is None else 2)
             classifier = Classifier(request.profile)
-            run = Run(self._rig, case, classifier, RECORDED_REPEATS, tracing=pause is None)
+            run = Run(
+                self._rig,
+                case,
+                classifier,
+                RECORDED_REPEATS,
+                tracing=pause is None,
+                warmth=self._warmth,
+            )
             with self._recording(run, "clean run" if pause is None else "second clean run"):
                 return CleanRun(run, silence, pause).record()
 
@@ -133,7 +143,10 @@ class Lane:
         started, rig, plan, seen = time.monotonic(), self._rig, request.plan, request.seen
         case, baseline = rig.target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
-        copying = self._may_copy() and not (seen is None or request.fine or in_enqueue)
+        copying = self._may_reuse_ids(case) and not (
+            rig.target.web or seen is None or request.fine or in_enqueue
+        )
+        copying &= request.start != "proving"
         copy = self._enqueued.get(case.name) if copying else None
         earlier = copy.history if copy else None
         at = earlier.duration if earlier else 0
@@ -142,8 +155,16 @@ class Lane:
             EVERY_REPEAT if rig.config.exact and seen is None else TRIAL_REPEATS,
             clean=Counter(operation.shape for operation in baseline.clean.each(Operation)),
         )
+        warm, copies = request.start != "cold", rig.warm.copies if rig.warm else 0
         run = Run(
-            rig, case, Classifier(baseline.idle_profile), repeats, 3 * baseline.busiest, earlier
+            rig,
+            case,
+            Classifier(baseline.idle_profile),
+            repeats,
+            3 * baseline.busiest,
+            earlier,
+            warmth="warm" if warm else "cold",
+            ids=self._ids if warm and self._may_reuse_ids(case) else None,
         )
         trial = TrialScript(run, plan, baseline, request.fine, seen or SeenStates())
         trouble = None
@@ -157,13 +178,15 @@ class Lane:
         except CannotRun as error:
             trouble = str(error)
         real_s = time.monotonic() - started
-        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.watch.seen)
+        left = bool(rig.warm and rig.warm.copies > copies)
+        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.watch.seen, left)
 
-    def _may_copy(self) -> bool:
-        """A copy has neither the memory of `web`, nor files under an id that is still fresh."""
+    def _may_reuse_ids(self, case: Case) -> bool:
+        """A command may look at files, which an earlier job with the same id would have left."""
         target = self._rig.target
         queries = (*target.state.values(), *target.invariants.values())
-        return not (self._rig.real or target.web or any(q.store == BY_COMMAND for q in queries))
+        by_request = isinstance(case.enqueue or target.enqueue, WebRequest)
+        return not (self._rig.real or by_request or any(q.store == BY_COMMAND for q in queries))
 
     def _keep_enqueued(self, run: Run) -> None:
         """Later trials start from here, with the clock set back, and spare the enqueuer's start."""

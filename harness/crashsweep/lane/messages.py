@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording
 from crashsweep.model.history import History
@@ -14,6 +14,8 @@ from crashsweep.stores.base import Store
 from crashsweep.system.filetrace import Touched
 
 T = TypeVar("T")
+# `proving` is warm, and runs `enqueue` too.
+Start = Literal["cold", "warm", "proving"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class RigConfig:
     horizon: float
     # Why some process is held only by proxy variables.
     unconfined: str | None = None
+    # Recordings may leave copies, and use them for the further runs of a scheduled command.
+    warm: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class RunResult:
     # Why it cannot be judged.
     trouble: str | None = None
     seen: SeenStates = field(default_factory=SeenStates)
+    left_a_copy: bool = False
 
 
 class Request(Generic[T]):
@@ -132,3 +137,4 @@ class RunTrial(Request[RunResult]):
     plan: Plan
     fine: FineSteps | None
     seen: SeenStates | None
+    start: Start = "cold"

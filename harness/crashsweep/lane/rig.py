@@ -35,6 +35,7 @@ from crashsweep.wire.http import HTTP
 from crashsweep.wire.smtp import SMTP
 from crashsweep.workers.launcher import Launcher
 from crashsweep.workers.local import LocalLauncher
+from crashsweep.workers.warm import WarmLauncher
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 # Tuesday, 09:00:07 UTC. Unix time began on a Thursday.
@@ -51,7 +52,9 @@ class Rig:
         self.fast = not (self.real or config.exact)
         self.stores_down = 0
         self.loop = Loop()
-        self.launcher: Launcher = LocalLauncher(self.loop)
+        self.warm = None if self.real else WarmLauncher(self.loop, workspace.folder)
+        self.launcher: Launcher = self.warm or LocalLauncher(self.loop)
+        self._ports: dict[tuple[str, str], Port] = {}
         self._idle = None if unavailable() else IdleDetector()
         self.clock: Clock = RealClock(self.loop, self._idle)
         if not self.real:
@@ -162,7 +165,9 @@ class Rig:
         upstreams["provider"] = self.provider.http_address, HTTP
         if self._mail:
             upstreams["mail"] = self.provider.smtp_address, SMTP
-        return Relay(self.loop, self.network, upstreams, watcher, self.authority, self.clock)
+        return Relay(
+            self.loop, self.network, upstreams, watcher, self.authority, self.clock, self._ports
+        )
 
     def web_port(self, index: int) -> int:
         while len(self._web_ports) <= index:
@@ -231,6 +236,8 @@ class Rig:
 
     def reap(self) -> None:
         """Collect the orphans that were adopted and have died."""
+        if self.warm:
+            self.warm.tidy()
         ours = {server.host.pid for server in self.servers.values()}
         for pid in processes.children(os.getpid()):
             if pid not in ours and not processes.living(pid):

@@ -22,6 +22,7 @@ from crashsweep.model.plan import WEB
 from crashsweep.model.target import Case, Webhook, WebRequest
 from crashsweep.provider.stripe import events as stripe
 from crashsweep.system.sockets import LOOPBACK
+from crashsweep.workers.launcher import Warmth
 from crashsweep.workers.supervisor import Names, Supervisor
 
 LONGEST_START = 60.0
@@ -38,24 +39,34 @@ class Run:
         earlier: History | None = None,
         *,
         tracing: bool = False,
+        warmth: Warmth = "cold",
+        ids: list[Job] | None = None,
     ) -> None:
         """`computing` is added to the target's limit. The run goes on from `earlier`, if given.
 
-        With `tracing`, each operation has the line of the app that sent it.
+        With `tracing`, each operation has the line of the app that sent it. Jobs take their `ids`
+        from earlier runs, if given, since a copy of the enqueuer has one in its command.
         """
         self._tracer = rig.confinement if tracing else None
         self._own = {**rig.target.env, **case.env}
         self.rig, self.case, self.classifier = rig, case, classifier
         self.horizon, self.copied, target = rig.config.horizon, earlier is not None, rig.target
         self.writer = HistoryWriter(rig.elapsed, rig.ledger, earlier.events if earlier else ())
-        self.jobs = Jobs(classifier.profile.tokens, earlier.jobs if earlier else ())
+        self.jobs = Jobs(classifier.profile.tokens, earlier.jobs if earlier else (), ids)
         self.trigger = Trigger(rig.elapsed, self.writer)
         self.traffic = Traffic(
             rig, classifier, repeats, self.jobs, self.writer, self.trigger, self._tracer
         )
         self.relay = rig.relay(self.traffic)
         self.supervisor = Supervisor(
-            target, rig.launcher, self._surroundings, rig.elapsed, self.writer, rig.clock.wall
+            target,
+            rig.launcher,
+            self._surroundings,
+            rig.elapsed,
+            self.writer,
+            rig.clock.wall,
+            warmth,
+            self._tracer.tracing if self._tracer else {},
         )
         patience, owners = target.limits.computing + computing, self.supervisor.owners
         activity = Activity(patience, self.writer, lambda: rig.provider.busy, owners)
@@ -147,7 +158,7 @@ class Run:
             names = {**names, "web_port": port, "web_url": f"http://{LOOPBACK}:{port}"}
             more = {"PORT": port} if role == WEB and "PORT" not in self._own else {}
         env, names = self.rig.surroundings(self.relay.open_ports(name, role), self._own, names)
-        return env | more | (self._tracer.tracing if self._tracer else {}), names
+        return env | more, names
 
     def _webhook_secret(self, hook: Webhook) -> str:
         web = next(p for p in self.supervisor.processes.values() if p.launch.role == WEB)

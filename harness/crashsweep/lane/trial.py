@@ -56,6 +56,7 @@ class TrialScript(Script):
             shortcuts.FOLDED: run.traffic.folded_repeats,
             shortcuts.TIGHT_LOOP: run.scheduler.looped,
             shortcuts.COARSE_REPLAY: self._policy.coarse,
+            shortcuts.WARM: run.supervisor.warmed,
             shortcuts.FEWER_RUNS: run.supervisor.skipped_runs,
             shortcuts.STOPPED_EARLY: self._stopped_early,
         }

@@ -60,6 +60,8 @@ class Recording:
     # What each process printed, and how long it all took.
     logs: dict[str, str] = field(default_factory=dict)
     real_s: float = 0
+    # Its lane has a copy of some process, for warm starts.
+    copied: bool = False
 
 
 @dataclass(frozen=True)

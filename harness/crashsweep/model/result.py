@@ -147,6 +147,8 @@ class Report:
     plan: str = ""
     # The numbers that the verdicts rest on, by name.
     thresholds: dict[str, float] = field(default_factory=dict)
+    # How processes started: `warm` or `cold`.
+    start: str = "cold"
 
     @property
     def stale(self) -> tuple[AcceptUse, ...]:

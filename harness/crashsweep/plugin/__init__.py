@@ -27,6 +27,7 @@ VALUES = {
     "horizon": "how long recovery may take, such as 20s",
     "backend": "auto, docker or local",
     "network": "auto, toxiproxy or builtin",
+    "start": "auto, warm or cold",
     "lanes": "trials at once (default: the cores, or 1 under xdist)",
     "output": "the folder for histories and logs",
 }

@@ -51,6 +51,7 @@ def options_of(config: pytest.Config) -> Options:
             horizon=length("--crashsweep-horizon", setting(config, "horizon")),
             backend=choice("backend", "docker", "local"),
             network=choice("network", "toxiproxy", "builtin"),
+            start=choice("start", "warm", "cold"),
             output=_output(config),
         )
     except UsageError as error:

@@ -11,16 +11,17 @@ from crashsweep.provider.tunnel import MailTunnel, Tunnel
 from crashsweep.relay.connection import Connection, Ends, Watcher
 from crashsweep.relay.network import Network
 from crashsweep.system.loop import READ, Loop
-from crashsweep.system.sockets import LOOPBACK, Address
+from crashsweep.system.sockets import LOOPBACK, Address, Port
 from crashsweep.wire.dialect import Dialect
 
+KEPT_PORTS = 128
 _TUNNELS = {"provider": Tunnel, "mail": MailTunnel}
 
 
 class Listener:
-    def __init__(self, loop: Loop, accepted: Callable[[socket.socket], None]) -> None:
+    def __init__(self, loop: Loop, number: int, accepted: Callable[[socket.socket], None]) -> None:
         self._loop, self._accepted = loop, accepted
-        self._socket = self._bind(0)
+        self._socket = self._bind(number)
         self.number: int = self._socket.getsockname()[1]
 
     def listen(self) -> None:
@@ -85,7 +86,10 @@ class Relay:
         watcher: Watcher,
         authority: Authority,
         clock: Clock,
+        kept: dict[tuple[str, str], Port],
     ) -> None:
+        """A process has the same ports in each run, as its copy remembers them. They are `kept`."""
+        self._kept = kept
         self._loop, self._network, self._upstreams = loop, network, upstreams
         self._watcher, self._authority, self._clock = watcher, authority, clock
         self._ports: dict[tuple[str, str], Listener] = {}
@@ -151,7 +155,10 @@ class Relay:
             if process in self._slow and self._slow[process].delay:
                 connection.slow_down(self._slow[process].carry)
 
-        port = self._ports[process, service] = Listener(self._loop, accepted)
+        if (process, service) not in self._kept and len(self._kept) < KEPT_PORTS:
+            self._kept[process, service] = Port()
+        number = kept.number if (kept := self._kept.get((process, service))) else 0
+        port = self._ports[process, service] = Listener(self._loop, number, accepted)
         if not self._down.get(service):
             port.listen()
         return port.number

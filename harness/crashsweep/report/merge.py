@@ -44,6 +44,7 @@ def combine(reports: Sequence[Report]) -> Report:
         clock=_either(report.clock for report in swept),
         backend=_either(report.backend for report in swept),
         network=_either(report.network for report in swept),
+        start=_either(report.start for report in swept),
         cases=tuple(case for report in reports for case in report.cases),
         trials=tuple(trial for report in reports for trial in report.trials),
         problems=tuple(problem for report in reports for problem in report.problems),

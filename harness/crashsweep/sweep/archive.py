@@ -5,13 +5,15 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from crashsweep.config.options import Options
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.history import History
 from crashsweep.model.historyfile import save_run
+from crashsweep.model.result import TrialResult
 from crashsweep.model.target import Target
 
 DEFAULT_FOLDER = ".crashsweep"
@@ -36,6 +38,7 @@ class Archive:
         run = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         name = target.path.name.partition(".")[0]
         self._folder = root / run / _slug(name, f"{target.path} {options.env}")
+        self._failed = root / f"{self._folder.name}.failed"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             if not options.output:
@@ -50,6 +53,21 @@ class Archive:
     def unfinished(self) -> Path:
         """Where lanes put a run that is interrupted, or that cannot go on."""
         return self._folder / "unfinished"
+
+    def last_failed(self) -> set[str]:
+        """The ids of the trials that failed when they last ran."""
+        with suppress(OSError):
+            return set(self._failed.read_text(errors="replace").splitlines())
+        return set()
+
+    def remember(self, trials: Sequence[TrialResult]) -> None:
+        failed = self.last_failed() - {trial.id for trial in trials}
+        failed |= {trial.id for trial in trials if trial.verdict == "fail"}
+        with suppress(OSError):
+            if failed:
+                self._failed.write_text("\n".join(sorted(failed)), errors="replace")
+            else:
+                self._failed.unlink(missing_ok=True)
 
     def save(self, history: History, logs: Mapping[str, str]) -> str:
         folder = self._folder / _slug(history.id, history.id)

@@ -5,7 +5,7 @@ kept it from happening. An effect that came after a late timer is replayed only 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crashsweep.analysis.baseline.points import job_operations
 from crashsweep.analysis.checks.catalogue import WITNESSED, findings
@@ -17,9 +17,10 @@ from crashsweep.model.baseline import Baseline
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Fired, History, Lifecycle
 from crashsweep.model.result import Complaint, Finding
+from crashsweep.model.shortcuts import WARM
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Judged:
     run: RunResult
     judgement: Judgement
@@ -36,10 +37,31 @@ class Confirmed:
     late: Sequence[Finding] = ()
 
 
-def confirm(
-    attempt: Callable[[FineSteps | None], Judged], baseline: Baseline, *, exact: bool
-) -> Confirmed:
-    first = attempt(None)
+Attempt = Callable[[FineSteps | None], Judged]
+
+
+def confirm_cold(
+    first: Judged, warm: Attempt, cold: Attempt, baseline: Baseline, *, exact: bool
+) -> Confirmed | None:
+    """What a warm run has found, held to cold ones. None if warm runs alone find it, each time."""
+    history = first.run.history
+    if first.failures and not exact and not first.failures <= WITNESSED:
+        fine = cold(_fine_steps(history))
+        if fine.failures == first.failures:
+            return Confirmed(fine, [first, fine])
+    confirmed = confirm(cold(None), cold, baseline, exact=exact)
+    runs = [first, *confirmed.runs]
+    if first.failures <= {check for run in confirmed.runs for check in run.failures}:
+        return replace(confirmed, runs=runs)
+    # Either the failure is rare, and what was seen stays seen, or the copy is to blame.
+    runs += [attempt(None) for _ in range(thresholds.RUNS // 2) for attempt in (warm, cold)]
+    failed = [run for run in runs if run.failures >= first.failures]
+    if all((run in failed) == (WARM in run.run.history.shortcuts) for run in runs):
+        return None
+    return Confirmed(first, runs, (len(failed), len(runs)))
+
+
+def confirm(first: Judged, attempt: Attempt, baseline: Baseline, *, exact: bool) -> Confirmed:
     if first.run.trouble or first.run.history.unfired:
         first = attempt(_fine_steps(first.run.history))
     history = first.run.history
@@ -50,7 +72,7 @@ def confirm(
             return Confirmed(first, [first])
         again = attempt(FineSteps(1.25 * exits[0].at))
         return Confirmed(first if again.judgement.doubt else again, [first, again])
-    if first.failures <= WITNESSED and not _late_before_an_effect(history):
+    if not needs_a_replay(first):
         return Confirmed(first, [first])
 
     fine = _fine_steps(history)
@@ -71,6 +93,12 @@ def confirm(
         failed, key=lambda run: (len(run.failures.intersection(WITNESSED)), len(run.failures))
     )
     return Confirmed(worst, runs, (len(failed), len(runs)) if len(failed) < len(runs) else None)
+
+
+def needs_a_replay(run: Judged) -> bool:
+    history = run.run.history
+    doubtful = WARM in history.shortcuts or _late_before_an_effect(history)
+    return bool(run.failures) and (doubtful or not run.failures <= WITNESSED)
 
 
 def _split(runs: Sequence[Judged]) -> bool:

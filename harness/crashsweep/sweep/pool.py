@@ -20,6 +20,7 @@ from crashsweep.lane.messages import (
     RunResult,
     SeenStates,
     SetupSnapshot,
+    Start,
 )
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.errors import CannotRun, CrashsweepError, OwnBug, RigFailure
@@ -120,12 +121,19 @@ class LanePool:
     def ask(self, request: messages.Request[T]) -> T:
         return self._use(lambda lane: lane.ask(request))
 
-    def run(self, baseline: Baseline, plan: Plan, fine: FineSteps | None, plain: bool) -> RunResult:
+    def run(
+        self,
+        baseline: Baseline,
+        plan: Plan,
+        fine: FineSteps | None,
+        plain: bool,
+        start: Start = "cold",
+    ) -> RunResult:
         """A `plain` run takes nothing from other trials, and gives them nothing."""
 
         def run(lane: LaneClient) -> RunResult:
             seen = None if plain else self._seen.get(plan.case, SeenStates())
-            return lane.run(baseline, messages.RunTrial(plan, fine, seen))
+            return lane.run(baseline, messages.RunTrial(plan, fine, seen, start))
 
         done = self._use(run)
         if not plain:

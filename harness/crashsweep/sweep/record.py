@@ -19,6 +19,7 @@ from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.pool import LanePool
+from crashsweep.sweep.starts import NO_COPY, Starts, prove
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RecordedTarget:
     notes: tuple[str, ...]
     # What a trial of each case is likely to cost, in real seconds.
     trial_s: Mapping[str, float]
+    starts: Starts
 
 
 def record(
@@ -66,8 +68,16 @@ def record(
                 shown(target.path), flaw[0], where + flaw[1] + _last_output(first)
             )
     notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
+    starts = Starts(lanes.config.warm)
+    if starts.warm and not any(second.copied for _, _, second in recorded):
+        starts.give_up(NO_COPY)
+    # Cases with the same variables and the same enqueuer have the same copies.
+    sound = (case for case in reversed(target.cases) if case.name not in problems)
+    for name in {repr((case.env, case.enqueue)): case.name for case in sound}.values():
+        if starts.warm and (why := prove(lanes, by_case[name])):
+            starts.give_up(why)
     costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
-    return RecordedTarget(lanes.config, setup, by_case, cases, problems, notes, costs)
+    return RecordedTarget(lanes.config, setup, by_case, cases, problems, notes, costs, starts)
 
 
 def _last_output(recording: Recording) -> str:

@@ -24,7 +24,9 @@ class Performed:
     judgement: Judgement
 
 
-def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
+def publish(
+    session: Session, plan: Plan, confirmed: Confirmed, more: tuple[str, ...] = ()
+) -> Performed:
     """The history that the result shows is saved."""
     shown, runs = confirmed.shown, confirmed.runs
     history, judgement = shown.run.history, shown.judgement
@@ -37,7 +39,7 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
         )
         judgement = replace(judgement, findings=(*judgement.findings, *late))
         session.archive.save(replace(runs[0].run.history, id=f"{plan.id} late"), runs[0].run.logs)
-    used = history.shortcuts
+    used = (*history.shortcuts, *more)
     if late_exits(history, session.recorded.criteria[plan.case].baseline):
         used += (shortcuts.LATE_EXIT,)
     verdict = verdict_of(judgement.findings, judgement.doubt, session.options.strict)

@@ -2,19 +2,23 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from crashsweep.analysis.checks.accepts import use_of
 from crashsweep.analysis.checks.judge import Check
 from crashsweep.config.options import chosen_faults
+from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
 from crashsweep.model.plan import Plan
 from crashsweep.model.result import AcceptUse, Problem, Report, TrialResult
+from crashsweep.sweep.dispatch import Dispatch
 from crashsweep.sweep.plans import EquivalentTrials, equivalents, likeliest_first
 from crashsweep.sweep.runner import TrialRunner
 from crashsweep.sweep.session import Session
 
+# Starting a run costs about as much as this many operations.
+_START = 100
 OnTrial = Callable[[TrialResult, int, int], None]
 
 
@@ -45,9 +49,20 @@ class Sweep:
         ]
 
     def share(self) -> list[EquivalentTrials]:
-        """A shard is a stretch of the sweep, so that its windows are whole."""
+        """A shard is a stretch of the sweep, so that its windows are whole. All cost alike."""
         whole, (index, count) = self.whole(), self.session.options.shard or (1, 1)
-        return whole[len(whole) * (index - 1) // count : len(whole) * index // count]
+        costs = list(map(self._cost, whole))
+        total, ends = sum(costs), accumulate(costs)
+        middles = (
+            (2 * end - cost) * count // (2 * total) for end, cost in zip(ends, costs, strict=True)
+        )
+        return [group for group, shard in zip(whole, middles, strict=True) if shard == index - 1]
+
+    def _cost(self, group: EquivalentTrials) -> int:
+        """No time goes into it, since every machine must split the sweep alike."""
+        kind = KINDS[group.plan.injections[0].fault.name]
+        points = self.session.recorded.criteria[group.plan.case].baseline.points
+        return kind.runs * (_START + len(points))
 
     def accepted_trials(self) -> list[EquivalentTrials]:
         """Those that hold a trial which an `[[accept]]` entry matches."""
@@ -74,25 +89,23 @@ class Sweep:
     def run(
         self, chosen: Sequence[EquivalentTrials], on_trial: OnTrial | None = None
     ) -> list[TrialResult]:
-        session, runner = self.session, TrialRunner(self.session, self.checks)
-        order = likeliest_first(chosen) if session.options.exitfirst else chosen
-        waiting = [group for group in reversed(order) if group.plan.id not in self._results]
+        session = self.session
+        waiting = [group for group in chosen if group.plan.id not in self._results]
+        order = likeliest_first(waiting) if session.options.exitfirst else waiting
+        failed = session.archive.last_failed()
+        order = sorted(order, key=lambda group: failed.isdisjoint(p.id for p in plans_of([group])))
         done, total = 0, len(list(plans_of(waiting)))
-        running: dict[Future[list[TrialResult]], EquivalentTrials] = {}
-        while waiting or running:
-            while waiting and len(running) < session.lanes.count:
-                group = waiting.pop()
-                running[session.threads.submit(runner.perform_all, group)] = group
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                group, results = running.pop(future), future.result()
+        dispatch = Dispatch(session, TrialRunner(session, self.checks), waiting)
+        try:
+            for group, results in dispatch.results(order):
                 self._results[group.plan.id] = results
                 total += len(results) - len(group.equals) - 1
                 for result in results:
                     done += 1
                     if on_trial:
                         on_trial(result, done, total)
-                    if session.options.exitfirst and result.verdict == "fail":
-                        waiting.clear()
+        finally:
+            session.archive.remember(self._trials(chosen))
         return self._trials(chosen)
 
     def accepts(self, trials: Sequence[TrialResult]) -> tuple[AcceptUse, ...]:

@@ -9,13 +9,13 @@ from crashsweep.analysis.checks.accepts import failing, with_accepts
 from crashsweep.analysis.checks.catalogue import COMPARING
 from crashsweep.analysis.checks.judge import Check, Judgement, judge
 from crashsweep.analysis.checks.liveness import died_idle, may_have_stalled, wants_probe
-from crashsweep.lane.messages import FineSteps, RunResult
+from crashsweep.lane.messages import FineSteps, RunResult, Start
 from crashsweep.model import shortcuts
 from crashsweep.model.errors import OwnBug, RigFailure
 from crashsweep.model.history import Fired, History
 from crashsweep.model.plan import Fault, Plan
 from crashsweep.model.result import TrialResult
-from crashsweep.sweep.confirm import Judged, confirm
+from crashsweep.sweep.confirm import Confirmed, Judged, confirm, confirm_cold
 from crashsweep.sweep.plans import EquivalentTrials, aim
 from crashsweep.sweep.results import Performed, landings_of, publish, shared, stalled
 from crashsweep.sweep.session import Session
@@ -25,6 +25,7 @@ class TrialRunner:
     def __init__(self, session: Session, checks: Sequence[Check] = ()) -> None:
         self._session, self._checks = session, checks
         self._strict = session.options.strict
+        self._firsts: dict[str, Judged] = {}
 
     def plan(self, case: str, faults: Sequence[Fault], *, probe: bool = False) -> Plan:
         """Each later fault is aimed at the recovery from those before, which is run to see it."""
@@ -35,8 +36,9 @@ class TrialRunner:
             plan = replace(plan, injections=(*plan.injections, aim(fault, points)))
         return replace(plan, probe=probe)
 
-    def perform_all(self, group: EquivalentTrials) -> list[TrialResult]:
-        first = self.perform(group.plan)
+    def perform_all(self, group: EquivalentTrials, *, vouched: bool = False) -> list[TrialResult]:
+        """A failure is `vouched` for by the replays of the same one on each side of it."""
+        first = self.perform(group.plan, vouched=vouched)
         results = [done.result for done in first]
         alone = all(fired.alone for fired in first[0].history.each(Fired))
         sure = all(not d.judgement.doubt and not d.result.flaky for d in first)
@@ -55,9 +57,9 @@ class TrialRunner:
                 results += [done.result for done in self.perform(equal)]
         return results
 
-    def perform(self, plan: Plan) -> list[Performed]:
+    def perform(self, plan: Plan, *, vouched: bool = False) -> list[Performed]:
         """The trial and then, where it leaves open whether the worker stalled, a probe."""
-        done = self._confirmed(plan)
+        done = self._confirmed(plan, vouched=vouched)
         history, baseline = done.history, self._session.recorded.criteria[plan.case].baseline
         if plan.probe or stalled(done.judgement) or history.observed("final") is None:
             return [done]
@@ -68,17 +70,37 @@ class TrialRunner:
         used = (*done.result.shortcuts, shortcuts.ONE_PROBE)
         return [replace(done, result=replace(done.result, shortcuts=used))]
 
-    def _confirmed(self, plan: Plan) -> Performed:
-        recorded = self._session.recorded
-        baseline = recorded.criteria[plan.case].baseline
-        confirmed = confirm(partial(self._attempt, plan), baseline, exact=recorded.config.exact)
-        return publish(self._session, plan, confirmed)
+    def first_run(self, plan: Plan) -> Judged:
+        """The one that `perform` begins with. It is kept until then."""
+        if plan.id not in self._firsts:
+            self._firsts[plan.id] = self._attempt(plan, None, warm=True)
+        return self._firsts[plan.id]
 
-    def _attempt(self, plan: Plan, fine: FineSteps | None) -> Judged:
+    def _confirmed(self, plan: Plan, *, vouched: bool = False) -> Performed:
+        session, first = self._session, self.first_run(plan)
+        del self._firsts[plan.id]
+        baseline = session.recorded.criteria[plan.case].baseline
+        cold, exact = partial(self._attempt, plan), session.recorded.config.exact
+        if vouched:
+            return publish(session, plan, Confirmed(first, [first]), (shortcuts.BY_ITS_ENDS,))
+        if shortcuts.WARM in first.run.history.shortcuts and first.failures:
+            confirmed = confirm_cold(first, partial(cold, warm=True), cold, baseline, exact=exact)
+            if confirmed:
+                return publish(session, plan, confirmed)
+            session.recorded.starts.give_up(f"only warm ones failed in '{plan.id}'")
+            first = cold(None)
+        elif shortcuts.WARM in first.run.history.shortcuts and first.judgement.doubt:
+            first = cold(None)
+        return publish(session, plan, confirm(first, cold, baseline, exact=exact))
+
+    def _attempt(self, plan: Plan, fine: FineSteps | None, *, warm: bool = False) -> Judged:
         session = self._session
         criteria = session.recorded.criteria[plan.case]
+        start: Start = "warm" if warm and session.recorded.starts.warm else "cold"
         try:
-            run = session.lanes.run(criteria.baseline, plan, fine, session.options.exhaustive)
+            run = session.lanes.run(
+                criteria.baseline, plan, fine, session.options.exhaustive, start
+            )
             judgement = (
                 Judgement(doubt=run.trouble)
                 if run.trouble

@@ -25,6 +25,7 @@ from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
 from crashsweep.sweep.record import RecordedTarget, record
 from crashsweep.sweep.setup_cache import SetupCache
+from crashsweep.sweep.starts import NO_COPY
 
 _UNCONFINED = "the app cannot be kept from real hosts"
 _ONLY_PROXIES = (
@@ -76,6 +77,8 @@ class Session:
         notes, config = recorded.notes, recorded.config
         if recorded.setup.network == "builtin" and self.options.network == "auto":
             notes += ("Toxiproxy was not found, so the relay cut the links itself",)
+        if why := recorded.starts.why_cold:
+            notes += (f"processes start cold, since {why}",)
         if retried := self.lanes.retried:
             notes += (f"the harness failed, and did {len(retried):,} runs again: {retried[0]}",)
         limits = {
@@ -90,6 +93,7 @@ class Session:
             notes=notes,
             strict=self.options.strict,
             real_s=round(time.monotonic() - self.started, 3),
+            start="warm" if recorded.starts.warm else "cold",
             thresholds=thresholds.listed() | limits | {"horizon": config.horizon},
         )
 
@@ -146,16 +150,29 @@ def open_session(
         """On the virtual clock and confined, as far as the app's processes allow."""
         clock: ClockName = "real" if options.clock == "real" else "virtual"
         notes, loose = list[str](), unavailable()
+        warm = options.start == "warm" or (options.start == "auto" and not options.exhaustive)
         while True:
             if loose and not any(note.startswith(_UNCONFINED) for note in notes):
                 notes.append(f"{_UNCONFINED}, since {loose}. {_ONLY_PROXIES}")
                 say(notes[-1])
             horizon = options.horizon or target.horizon or HORIZONS[clock]
             exact = options.clock == "exact"
-            config = RigConfig(clock, backend, options.network, exact, horizon, loose)
+            config = RigConfig(
+                clock, backend, options.network, exact, horizon, loose, warm and clock != "real"
+            )
             (kept := home / f"{clock}-{len(notes)}").mkdir(exist_ok=True)
             try:
                 session = record_on(config, kept, running)
+                starts = session.recorded.starts
+                if options.start == "warm" and not starts.warm:
+                    why = starts.why_cold or "it needs the virtual clock"
+                    raise CannotRun(f"--start warm is not possible: {why}")
+                if target.schedules and starts.why_cold not in (None, NO_COPY):
+                    # The recording has had warm runs too.
+                    running.close()
+                    notes.append(f"processes start cold, since {starts.why_cold}")
+                    warm = False
+                    continue
                 all_notes = (*notes, *session.recorded.notes)
                 return replace(session, recorded=replace(session.recorded, notes=all_notes))
             except NeedsRealClock as error:

@@ -85,8 +85,9 @@ class SetupCache:
                 # The rename shows other commands all of it or none.
                 shutil.copytree(setup.folder, (entry := Path(scratch, "entry")) / "stores")
                 (entry / "manifest.json").write_text(json.dumps(manifest | {"epoch": setup.epoch}))
+                (entry / "seconds").write_text(f"{time.time() - setup.touched.since:.0f}")
                 entry.rename(self._entry)
-            for old in sorted(home.iterdir(), key=lambda each: each.stat().st_mtime)[:-KEPT]:
+            for old in sorted(home.iterdir(), key=_worth)[:-KEPT]:
                 shutil.rmtree(old, ignore_errors=True)
 
     def _manifest(self, touched: Touched) -> dict[str, Any] | None:
@@ -106,6 +107,13 @@ class SetupCache:
                 if _differ(folder, then, now, {*outputs, *touched.written}):
                     return None
         return {"files": files, "listings": listings, "outputs": outputs}
+
+
+def _worth(entry: Path) -> float:
+    """When it was last used, and for each second that it spares a few minutes more."""
+    with suppress(OSError, ValueError):
+        return entry.stat().st_mtime + 300 * int((entry / "seconds").read_text())
+    return time.time()
 
 
 def _changes(manifest: dict[str, Any], outputs: Collection[str]) -> Iterable[str]:

@@ -65,6 +65,12 @@ def status(pid: int) -> str:
     return psutil.STATUS_ZOMBIE
 
 
+def name(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text(errors="replace").removesuffix("\n")
+    return ""
+
+
 def living(pid: int) -> bool:
     return status(pid) not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 

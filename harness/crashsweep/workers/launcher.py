@@ -1,9 +1,13 @@
 """The seam for how the user's commands run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
+
+# cold: from its command. leaves: the same, and it leaves a copy. warm: from that copy, if there is
+# one. again: the same, for a name that this run has used before, so with new random numbers.
+Warmth = Literal["cold", "leaves", "warm", "again"]
 
 
 @dataclass(frozen=True)
@@ -16,12 +20,17 @@ class Launch:
     env: Mapping[str, str]
     # Runs in the new process, before the command does.
     prepare: Callable[[], None] | None = None
+    warmth: Warmth = "cold"
+    # Further variables, for a cold start that is looked into.
+    watched: Mapping[str, str] = field(default_factory=dict)
 
 
 class Process(Protocol):
     """A command that was started, with all its descendants."""
 
     launch: Launch
+    # It was forked from a copy.
+    warm: bool
     frozen: bool
     # `kill` has been called, which is also how an exit is cleaned up after.
     ended: bool

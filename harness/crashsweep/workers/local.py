@@ -4,7 +4,9 @@ import os
 import shlex
 import signal
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.secrets import redact
@@ -14,6 +16,8 @@ from crashsweep.system.processes import RUN_MARKER, signal_each
 from crashsweep.workers.launcher import Launch, Process
 
 PROCESS_MARKER = "CRASHSWEEP_PROCESS"
+# What a copy for warm starts calls itself.
+COPY = "crashsweep-copy"
 KEPT_OUTPUT = 256 * 1024
 
 
@@ -64,23 +68,27 @@ class LocalLauncher:
         return LocalProcess(self._loop, launch)
 
 
+class Main(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int | None: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
 class LocalProcess:
-    def __init__(self, loop: Loop, launch: Launch) -> None:
-        self.launch = launch
+    def __init__(
+        self, loop: Loop, launch: Launch, fork: Callable[[int, int], Main] | None = None
+    ) -> None:
+        """`fork` makes the main process, with those two outputs, in place of the command."""
+        self.launch, self.warm = launch, fork is not None
         self._log = bytearray()
         self._outputs = (Output(loop, self._log), Output(loop, self._log))
         self.frozen = self.ended = False
         try:
-            self._main = subprocess.Popen(
-                launch.command,
-                cwd=launch.folder,
-                env={**launch.env, PROCESS_MARKER: launch.name},
-                stdin=subprocess.DEVNULL,
-                stdout=self._outputs[0].writer,
-                stderr=self._outputs[1].writer,
-                start_new_session=True,
-                preexec_fn=launch.prepare,
-            )
+            self._main = (fork or self._execute)(*(output.writer for output in self._outputs))
         except (OSError, ValueError) as error:
             self._close_outputs()
             cause = error.strerror if isinstance(error, OSError) else error
@@ -144,6 +152,19 @@ class LocalProcess:
             output.drain()
         return redact(self._log.decode(errors="replace"))
 
+    def _execute(self, output: int, errors: int) -> Main:
+        launch = self.launch
+        return subprocess.Popen(
+            launch.command,
+            cwd=launch.folder,
+            env={**launch.env, **launch.watched, PROCESS_MARKER: launch.name},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            start_new_session=True,
+            preexec_fn=launch.prepare,
+        )
+
     def _close_outputs(self) -> None:
         for output in self._outputs:
             output.drain()
@@ -151,7 +172,7 @@ class LocalProcess:
 
     def _owns(self, pid: int) -> bool:
         """Whether a child of the lane is an orphan of this tree."""
-        if pid == self._main.pid or not system.living(pid):
+        if pid == self._main.pid or system.name(pid) == COPY or not system.living(pid):
             return False
         if marker := system.variable(pid, PROCESS_MARKER):
             return marker == self.launch.name

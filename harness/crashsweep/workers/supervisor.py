@@ -12,7 +12,7 @@ from crashsweep.model.history import Lifecycle
 from crashsweep.model.plan import WEB, WORKER
 from crashsweep.model.target import Target, fill
 from crashsweep.model.thresholds import OVERLAP
-from crashsweep.workers.launcher import Launch, Launcher, Process
+from crashsweep.workers.launcher import Launch, Launcher, Process, Warmth
 from crashsweep.workers.schedule import Ticks
 
 RESTART_DELAY = 0.1
@@ -46,7 +46,13 @@ class Supervisor:
         now: Callable[[], float],
         book: Book,
         wall: Callable[[], float] = time.time,
+        warmth: Warmth = "cold",
+        watched: Names | None = None,
     ) -> None:
+        """Unless `warmth` is cold, each further run of a scheduled command is warm."""
+        self._warmth, self._watched = warmth, watched or {}
+        # Some process has been forked from a copy.
+        self.warmed = False
         self._target, self._launcher, self._surroundings = target, launcher, surroundings
         self._now, self._book, self._wall = now, book, wall
         every = {WEB: target.web, WORKER: target.worker, **target.sidecars}
@@ -103,16 +109,18 @@ class Supervisor:
         names: Names,
         prepare: Callable[[], None] | None = None,
     ) -> Process:
+        warmth = self._warmth if role in self._commands or self._warmth == "warm" else "cold"
         if self._spare.get(role):
-            name = self._spare[role].pop(0)
+            name, warmth = self._spare[role].pop(0), "cold" if warmth == "cold" else "again"
         else:
             self._started[role] += 1
             count = self._started[role]
             name = f"{role} {count}" if count > 1 or role in self._commands else role
         env, names = self._surroundings(name, role, names)
         words = tuple(fill(word, names) for word in command)
-        launch = Launch(name, role, words, self._target.folder, env, prepare)
+        launch = Launch(name, role, words, self._target.folder, env, prepare, warmth, self._watched)
         self.processes[name] = self._launcher.start(launch)
+        self.warmed |= self.processes[name].warm
         record = self._book.add_if_it_acts if role in self._spare else self._book.add
         record(Lifecycle(self._now(), name, role, "started"))
         return self.processes[name]

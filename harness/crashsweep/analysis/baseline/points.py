@@ -130,6 +130,13 @@ def common_points(first: History, second: History) -> tuple[Point, ...]:
     return named(points)
 
 
+def missing_from(history: History, baseline: Baseline) -> list[Point]:
+    """The points of the job that this run has not reached."""
+    reached = {(p.shape, p.reply, p.nth_answered) for p in points_of(history.each(Operation))}
+    wanted = (point for point in baseline.points if not point.idle)
+    return [p for p in wanted if (p.shape, p.reply, p.nth_answered) not in reached]
+
+
 def left_out(baseline: Baseline) -> Iterator[str]:
     """The names of the clean run's writes and calls that are not points."""
     points = {(point.shape, point.reply) for point in baseline.points}

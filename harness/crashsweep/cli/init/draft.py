@@ -5,13 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from crashsweep.cli.init.project import CONVENTIONS
 from crashsweep.report.text import visible
 
 _TOP = ("worker", "web", "enqueue", "services", "setup", "env_file")
-_STATE = {
-    "postgres": '"select status from orders where id = {job}"',
-    "redis": '{ redis = "GET order:{job}" }',
-}
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Draft:
             remark = f"from {visible(guess.source)}" if guess.source else "fill this in"
             line = f"{_key(name):<8} = {_value(guess.value)}  # {remark}"
             lines.append(f"# {line}" if guess.optional else line)
-        state = next(text for store, text in _STATE.items() if store in self.services)
+        state = next(v["state"] for k, v in CONVENTIONS["stores"].items() if k in self.services)
         lines += ["", *(f"# {line}" for line in advice.splitlines())]
         lines += [
             "# What must end as it does in a clean run. Without this, only calls are checked."

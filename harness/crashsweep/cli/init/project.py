@@ -36,7 +36,7 @@ class Project:
                 yield path, found
 
     def local(self, deployed: str, home: str) -> str | None:
-        """The longest end of a path on a server, below the app's home there, that is a path here."""
+        """The longest end of a path on a server, below the app's home, that is a path here."""
         path = PurePath(deployed)
         above = len(PurePath(home).parts) if home and path.is_relative_to(home) else 2
         ends = ("/".join(path.parts[start:]) for start in range(above, len(path.parts)))

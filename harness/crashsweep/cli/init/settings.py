@@ -7,13 +7,12 @@ from pathlib import PurePath
 
 from crashsweep.cli.init.draft import Draft, Guess
 from crashsweep.cli.init.project import CONVENTIONS, MANIFEST, Project
+from crashsweep.stores.registry import STORES
 
 _READ = re.compile(
     r"""(?:\b(?:getenv|environ(?:\.get)?|env\w*(?:\.\w+)?|config)\s*[(\[]\s*["']|\bprocess\.env\.)"""
     r"([A-Z][A-Z\d_]*)"
 )
-# Every command has these already.
-_GIVEN = ("DATABASE_URL", "REDIS_URL")
 
 
 def django(draft: Draft, project: Project) -> PurePath | None:
@@ -41,7 +40,8 @@ def guess(draft: Draft, project: Project, manage: PurePath | None) -> None:
             if value := next((v for v in values if re.search(rf"(^|_)({values[v]})$", name)), None):
                 led |= value.endswith(("_url}", "_port}"))
                 draft.tables.get("env", {}).pop(name, None)
-                if name not in _GIVEN:
+                # Every command has this one already.
+                if name != f"{STORES[store].prefix.upper()}_URL":
                     draft.offer(name, Guess(value, str(path)), "env")
         for path, text in files.items():
             for name, word in re.findall(rf"""["']([A-Z_]+)["'][)\]] == ["']({store}\w*)""", text):

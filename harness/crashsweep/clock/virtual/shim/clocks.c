@@ -21,7 +21,9 @@ static bool is_monotonic(clockid_t clock) {
 
 bool is_virtual(clockid_t clock) { return warped() && (is_wall(clock) || is_monotonic(clock)); }
 
-static nanos origin(clockid_t clock) { return is_wall(clock) ? page->wall_offset : UPTIME; }
+nanos lag;
+
+static nanos origin(clockid_t clock) { return is_wall(clock) ? page->wall_offset : UPTIME - lag; }
 
 nanos due_at(clockid_t clock, const struct timespec *moment) {
     nanos time = from_timespec(moment);
@@ -35,6 +37,7 @@ static nanos read_clock(clockid_t clock) {
 
 EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
     if (is_virtual(clock)) {
+        if (is_wall(clock)) about_to(LEARNS);
         *time = to_timespec(read_clock(clock));
         return 0;
     }
@@ -47,6 +50,7 @@ EXPORT int gettimeofday(struct timeval *restrict time, void *restrict zone) {
     if (!warped())
         return real_gettimeofday ? real_gettimeofday(time, zone)
                                  : KERNEL(SYS_gettimeofday, time, zone);
+    about_to(LEARNS);
     if (zone) KERNEL(SYS_gettimeofday, NULL, zone);
     // libc declares that it is never null, yet accepts null.
     struct timeval *volatile wanted = time;

@@ -50,10 +50,11 @@ long kernel_call(long number, long a, long b, long c, long d, long e, long f);
 
 // clocks.c
 
+// How long this process was a copy. Its monotonic clock stood still for that time.
+extern nanos lag;
 bool is_virtual(clockid_t clock);
 nanos due_at(clockid_t clock, const struct timespec *moment);
 
-static inline nanos due_in(nanos delay) { return later(page->elapsed, delay); }
 static inline bool is_due(nanos due) { return due <= page->elapsed; }
 
 static inline nanos left_until(nanos due) {
@@ -88,6 +89,30 @@ int poll_until(struct pollfd *fds, nfds_t count, nanos due, const sigset_t *mask
 // Returns an error number to refuse a connection, or zero. It may point `asked` at `to`.
 int confine(int fd, const struct sockaddr **asked, socklen_t length, struct sockaddr_in6 *to);
 void append(const char *path, const char *text, size_t length);
+
+// python.c
+
+// The others may be called only once this has said yes.
+bool is_python(void);
+bool is_the_apps(const char *file);
+// From the innermost frame outward, for as long as it returns true. Only the app's have a line.
+typedef bool frame_visitor(void *data, const char *file, long line);
+bool visit_frames(frame_visitor *visit, void *data);
+void reseed_python(void);
+
+// imports.c and copy.c
+
+// It reads a file; changes one; learns the time, its id or random bytes; opens what a copy cannot
+// have, such as a socket or a thread; or connects, locks or waits.
+enum deed { LOOKS, WRITES, LEARNS, OPENS, ACTS };
+// A copy of this process is wanted, and none has been settled on.
+extern _Atomic bool importing;
+void weigh(enum deed deed);
+static inline void about_to(enum deed deed) {
+    if (importing) weigh(deed);
+}
+void take_copy(void);
+void settle_on_copy(void);
 
 // callers.c
 
@@ -125,4 +150,10 @@ static inline int fail_if(int error) {
     if (!error) return 0;
     errno = error;
     return -1;
+}
+
+// Every wait and timer with a length comes here first.
+static inline nanos due_in(nanos delay) {
+    about_to(ACTS);
+    return later(page->elapsed, delay);
 }

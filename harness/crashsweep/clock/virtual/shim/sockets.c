@@ -167,7 +167,7 @@ EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
                       __CONST_SOCKADDR_ARG address, socklen_t length) {
     note_caller(fd);
     struct sockaddr_in6 instead;
-    if (fail_if(confine(fd, &address.__sockaddr__, length, &instead))) return -1;
+    if (fail_if(confine(fd, (const struct sockaddr **)&address, length, &instead))) return -1;
     nanos due = deadline(fd, POLLOUT, flags);
     if (!due) return REAL(sendto)(fd, buffer, size, flags, address, length);
     struct msghdr message = {.msg_name = (void *)address.__sockaddr__,
@@ -198,8 +198,9 @@ EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 }
 
 EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length) {
+    about_to(ACTS);
     struct sockaddr_in6 instead;
-    if (fail_if(confine(fd, &address.__sockaddr__, length, &instead))) return -1;
+    if (fail_if(confine(fd, (const struct sockaddr **)&address, length, &instead))) return -1;
     nanos due = deadline(fd, POLLOUT, 0);
     // A Unix socket offers nothing to poll while its listener's queue is full.
     if (!due || int_option(fd, SO_DOMAIN) == AF_UNIX) return REAL(connect)(fd, address, length);

@@ -63,6 +63,7 @@ static long route(long number, long a, long b, long c, long d, long e, long f) {
         unsigned bits = (b & FUTEX_CMD_MASK) == FUTEX_WAIT ? FUTEX_BITSET_MATCH_ANY : f;
         return futex_until(P(a), b & FUTEX_PRIVATE_FLAG, c, bits, due);
     }
+    case SYS_getrandom: about_to(LEARNS); break;
     case SYS_clock_gettime:
         if (!b) break;
         return clock_gettime(a, P(b));

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -166,6 +167,23 @@ static void give_turn(struct detector *detector, union owner owner) {
     pthread_mutex_lock(&detector->mutex);
 }
 
+// A server that watches its children's heartbeats would find them all dead after a long step, were
+// it woken before them. So a main process that is late in any case goes last.
+static void put_main_processes_last(struct detector *detector, struct deadline *deadlines,
+                                    int count, nanos now) {
+    struct deadline mains[count];
+    int kept = 0, moved = 0;
+    for (int i = 0; i < count; i++) {
+        struct thread *thread = find(detector, deadlines[i].owner);
+        bool late = deadlines[i].due < now - SECOND;
+        for (int earlier = 0; earlier < moved; earlier++)
+            late |= same_process(mains[earlier].owner, deadlines[i].owner);
+        if (late && thread && getsid(thread->pid) == thread->pid) mains[moved++] = deadlines[i];
+        else deadlines[kept++] = deadlines[i];
+    }
+    memcpy(deadlines + kept, mains, moved * sizeof *mains);
+}
+
 EXPORT int page_wake(struct page *page, struct detector *detector, enum role role,
                      struct refusal *refusal) {
     int used = slots_used(page), woken = 0;
@@ -173,6 +191,7 @@ EXPORT int page_wake(struct page *page, struct detector *detector, enum role rol
     nanos now = page->elapsed;
     pthread_mutex_lock(&detector->mutex);
     int count = collect(page, detector, role, now, deadlines, used);
+    if (role == WORKER && count > 1) put_main_processes_last(detector, deadlines, count, now);
     for (int i = 0; i < count; i++) {
         // Woken together, workers' threads would race, and load would pick the winner. While
         // something spins, though, a turn could last its whole allowance.

@@ -1,0 +1,92 @@
+// When a Python process is past its imports, which is the latest that a copy of it may be taken.
+//
+// A copy repeats whatever the process had learnt. So the imports are over once it learns something
+// that is particular to this start (the time, its id, random bytes, a file of the app's) or does
+// something that a later start must do too. What a library does as it is imported does not count.
+#include "shim.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+// A call that comes from the app through no more frames than this is the app's own doing.
+#define NEAR 3
+
+struct stack {
+    int depth;
+    bool importing, by_the_app;
+};
+
+static bool look(void *data, const char *file, long line) {
+    (void)line;
+    struct stack *stack = data;
+    stack->importing = !strncmp(file, "<frozen importlib._bootstrap", 28) ||
+                       !strcmp(file, "<frozen zipimport>");
+    bool own = is_the_apps(file) || !strcmp(file, "<string>");
+    stack->by_the_app |= own && stack->depth <= NEAR;
+    stack->depth++;
+    return !stack->importing;
+}
+
+void weigh(enum deed deed) {
+    static bool busy;
+    if (KERNEL(SYS_gettid) != KERNEL(SYS_getpid)) return settle_on_copy();
+    if (busy) return;
+    busy = true;
+    int saved = errno;
+    struct stack stack = {0};
+    bool known = deed != ACTS && visit_frames(look, &stack) && stack.depth;
+    bool over = deed == ACTS;
+    if (known && deed == LOOKS) over = stack.by_the_app && !stack.importing;
+    else if (known) over = !stack.importing || (deed == LEARNS && stack.by_the_app);
+    // An import may open what no copy can have, and never close it.
+    if (over || (known && deed == OPENS)) take_copy();
+    if (over) settle_on_copy();
+    errno = saved;
+    busy = false;
+}
+
+// Each of these takes at most six integers or pointers, which pass through untouched.
+#define BEFORE(name, deed)                                                                         \
+    static long (*real_##name)(long, long, long, long, long, long);                                \
+    __attribute__((constructor)) static void find_##name(void) {                                   \
+        real_##name = dlsym(RTLD_NEXT, #name);                                                     \
+    }                                                                                              \
+    EXPORT long before_##name(long, long, long, long, long, long) __asm__(#name);                  \
+    long before_##name(long a, long b, long c, long d, long e, long f) {                           \
+        about_to(deed);                                                                            \
+        return REAL(name)(a, b, c, d, e, f);                                                       \
+    }
+
+// A log may stay open in a copy.
+#define BY_FLAGS(flags)                                                                            \
+    ((flags) & (O_WRONLY | O_RDWR | O_CREAT) && !((flags) & O_APPEND) ? WRITES : LOOKS)
+
+BEFORE(open64, BY_FLAGS(b))
+BEFORE(openat64, BY_FLAGS(c))
+BEFORE(stat64, LOOKS)
+BEFORE(lstat64, LOOKS)
+BEFORE(__xstat64, LOOKS)
+BEFORE(__lxstat64, LOOKS)
+BEFORE(access, LOOKS)
+BEFORE(opendir, LOOKS)
+BEFORE(mkdir, WRITES)
+BEFORE(unlink, WRITES)
+BEFORE(rename, WRITES)
+BEFORE(link, WRITES)
+BEFORE(symlink, WRITES)
+BEFORE(getpid, LEARNS)
+BEFORE(getrandom, LEARNS)
+BEFORE(getentropy, LEARNS)
+BEFORE(socket, OPENS)
+BEFORE(socketpair, OPENS)
+BEFORE(pipe, OPENS)
+BEFORE(pipe2, OPENS)
+BEFORE(eventfd, OPENS)
+BEFORE(epoll_create1, OPENS)
+BEFORE(pthread_create, OPENS)
+BEFORE(fork, OPENS)
+BEFORE(posix_spawn, OPENS)
+BEFORE(posix_spawnp, OPENS)
+BEFORE(system, ACTS)
+BEFORE(flock, ACTS)
+BEFORE(listen, ACTS)

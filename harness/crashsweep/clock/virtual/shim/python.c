@@ -1,0 +1,79 @@
+// A look at the stack of a Python thread, through the stable ABI. It runs none of the app's code.
+#include "shim.h"
+
+#include <string.h>
+
+static struct {
+    int (*Py_IsInitialized)(void);
+    void *(*PyGILState_GetThisThreadState)(void);
+    int (*PyGILState_Ensure)(void);
+    void (*PyGILState_Release)(int);
+    void *(*PyErr_Occurred)(void);
+    void (*PyErr_Clear)(void);
+    void *(*PyEval_GetFrame)(void);
+    void *(*PyObject_GetAttrString)(void *, const char *);
+    const char *(*PyUnicode_AsUTF8)(void *);
+    long (*PyLong_AsLong)(void *);
+    void (*Py_IncRef)(void *);
+    void (*Py_DecRef)(void *);
+    int (*PyGC_Disable)(void);
+    int (*PyGC_Enable)(void);
+    int (*PyRun_SimpleStringFlags)(const char *, void *);
+} py;
+
+#define FIND(name) (py.name = dlsym(RTLD_DEFAULT, #name))
+
+bool is_python(void) {
+    return FIND(Py_IsInitialized) && FIND(PyGILState_GetThisThreadState) &&
+           FIND(PyGILState_Ensure) && FIND(PyGILState_Release) && FIND(PyErr_Occurred) &&
+           FIND(PyErr_Clear) && FIND(PyEval_GetFrame) && FIND(PyObject_GetAttrString) &&
+           FIND(PyUnicode_AsUTF8) && FIND(PyLong_AsLong) && FIND(Py_IncRef) && FIND(Py_DecRef) &&
+           FIND(PyGC_Disable) && FIND(PyGC_Enable) && FIND(PyRun_SimpleStringFlags);
+}
+
+bool is_the_apps(const char *file) {
+    return file[0] != '<' && !strstr(file, "/lib/python3") && !strstr(file, "/lib64/python3") &&
+           !strstr(file, "-packages/") && !strstr(file, "/bin/");
+}
+
+static void walk(frame_visitor *visit, void *data) {
+    void *frame = py.PyEval_GetFrame();
+    py.Py_IncRef(frame);
+    for (bool more = true; frame && more;) {
+        // The outermost frame's `f_back` is None, which has no code.
+        void *code = py.PyObject_GetAttrString(frame, "f_code");
+        if (!code) break;
+        void *file = py.PyObject_GetAttrString(code, "co_filename");
+        const char *name = file ? py.PyUnicode_AsUTF8(file) : NULL;
+        void *line = name && is_the_apps(name) ? py.PyObject_GetAttrString(frame, "f_lineno") : NULL;
+        more = visit(data, name ? name : "<unknown>", line ? py.PyLong_AsLong(line) : 0);
+        py.PyErr_Clear();
+        void *back = more ? py.PyObject_GetAttrString(frame, "f_back") : NULL;
+        py.Py_DecRef(line), py.Py_DecRef(file), py.Py_DecRef(code), py.Py_DecRef(frame);
+        frame = back;
+    }
+    py.Py_DecRef(frame);
+    py.PyErr_Clear();
+}
+
+bool visit_frames(frame_visitor *visit, void *data) {
+    if (!py.Py_IsInitialized() || !py.PyGILState_GetThisThreadState()) return false;
+    int held = py.PyGILState_Ensure();
+    bool calm = !py.PyErr_Occurred();
+    if (calm) {
+        // A collection would run the app's finalizers in the middle of its call.
+        int collecting = py.PyGC_Disable();
+        walk(visit, data);
+        if (collecting) py.PyGC_Enable();
+    }
+    py.PyGILState_Release(held);
+    return calm;
+}
+
+// As Python itself does after a fork.
+void reseed_python(void) {
+    int held = py.PyGILState_Ensure();
+    py.PyRun_SimpleStringFlags(
+        "getattr(__import__('sys').modules.get('random'), 'seed', lambda: None)()", NULL);
+    py.PyGILState_Release(held);
+}

@@ -1,0 +1,56 @@
+import pytest
+
+from crashsweep.config.load import load_target
+from crashsweep.lane.environment import base_environment
+from crashsweep.model.errors import UsageError
+from tests.targets import write
+
+CLEAN = "A=1\nB=two words\n"
+
+
+def read(folder, content):
+    (folder / ".env").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_target(write(folder, env_file=".env")).env_file
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffA=1\r\nB=two words\r\n",
+        "# settings\n\nexport A = 1 # one\n  B='two words'",
+        'A=0\nA="1"\nUNSET\nB=two\xa0words  \n',
+        "A=${NOWHERE_SET:-1}\nB=two words",
+    ],
+)
+def test_a_file_as_people_write_it_gives_the_same_values(tmp_path, text):
+    assert read(tmp_path, text) == {"A": "1", "B": "two words"}
+
+
+def test_quotes_decide_what_is_expanded(tmp_path):
+    text = """A=x#y\nB="${A}\\n\\$A"\nC='${A}\\n'\nD="two\nlines"\n"""
+    assert read(tmp_path, text) == {"A": "x#y", "B": "x#y\n$A", "C": "${A}\\n", "D": "two\nlines"}
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('A=1\nB="open\n', "line 2 of .env is not NAME=VALUE, or lacks a quote"),
+        ("A: 1", "line 1 of .env"),
+        (CLEAN.encode("utf-16"), "save the file as UTF-8"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, content, said):
+    with pytest.raises(UsageError, match=said):
+        read(tmp_path, content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(UsageError, match=r"gone\.env: no such file, though env_file"):
+        load_target(write(tmp_path, env_file=["gone.env"]))
+
+
+def test_it_cannot_lead_the_app_to_a_developers_own_store():
+    given = {"REDIS_URL": "redis://mine", "CACHE": "{redis_url}"}
+    env = base_environment({"redis_url": "redis://ours"}, given)
+    assert (env["REDIS_URL"], env["CACHE"]) == ("redis://ours", "redis://ours")
