@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.result import Report
 from crashsweep.report import jsonfile
-from scenarios.examples.catalogue import SCENARIOS, Example, Sweep, find
+from scenarios.examples.catalogue import GROUPS, SCENARIOS, Example, Sweep, find
 from scenarios.examples.compare import found, mismatches
 from scenarios.examples.isolation import isolate
 from scenarios.examples.packages import InstallFailed, Unavailable, environment
@@ -108,7 +108,7 @@ def summarise(outcomes: list[Outcome]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m scenarios.examples", description=__doc__)
-    parser.add_argument("names", nargs="+", help="frameworks, bugs, stacks, or an example's name")
+    parser.add_argument("names", nargs="+", help=f"{', '.join(GROUPS)}, or an example's name")
     parser.add_argument("--sweep", metavar="NAME", help="only the sweeps of this name")
     parser.add_argument("--replay", metavar="ID", help="show one trial of one sweep")
     parser.add_argument("-n", "--lanes", type=int, help="trials at once (default: the cores)")

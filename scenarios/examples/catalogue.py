@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 SCENARIOS = Path(__file__).resolve().parent.parent
-GROUPS = ("frameworks", "bugs", "stacks")
+GROUPS = ("frameworks", "bugs", "stacks", "apps")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Example:
     needs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # It names a real host, so it runs with no network wherever that can be arranged.
     isolate: bool = False
+    # An environment variable that names a checkout, with its packages installed in its `.venv`.
+    source: str | None = None
 
     @property
     def name(self) -> str:

@@ -31,6 +31,13 @@ def environment(example: Example, sweep: Sweep) -> dict[str, str]:
         if not succeeds(command):
             raise Unavailable(f"needs {what}")
     env = dict(os.environ)
+    if example.source:
+        checkout = Path(env.get(example.source, "")).absolute()
+        if not (env.get(example.source) and (checkout / ".venv/bin/python").exists()):
+            raise Unavailable(f"needs {example.source}, a checkout with a .venv; see docs/apps.md")
+        (example.folder / "source").unlink(missing_ok=True)
+        (example.folder / "source").symlink_to(checkout)
+        env["PATH"] = os.pathsep.join([str(checkout / ".venv/bin"), *os.get_exec_path()])
     if sweep.packages:
         home = install(example.folder / sweep.packages)
         env["PATH"] = os.pathsep.join([str(home / "bin"), *os.get_exec_path()])

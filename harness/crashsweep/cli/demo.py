@@ -31,7 +31,7 @@ FILES = Path(__file__).with_name("demo-files")
 # A wheel has its own copy of the reference. An editable install uses the checkout's.
 REFERENCE = FILES / "reference_worker"
 IN_CHECKOUT = Path(__file__).parents[3] / "reference_worker"
-PACKAGES = ("psycopg[binary]>=3.2.1", "redis>=5", "httpx>=0.25")
+PACKAGES = FILES / "requirements.txt"
 FAULTS, POINTS = ("kill",), ("provider POST /charges",)
 # On the real clock nobody wants to wait for the reference's production timers.
 SHORT_TIMERS = {
@@ -100,7 +100,7 @@ def _python() -> str:
     if not (ready.exists() and Path(python).exists()):
         output.say(f"installing the reference worker's packages into {home}, once")
         make = [sys.executable, "-m", "venv", "--clear", str(home)]
-        for command in (make, [python, "-m", "pip", "install", "--quiet", *PACKAGES]):
+        for command in (make, [python, "-m", "pip", "install", "--quiet", "-r", str(PACKAGES)]):
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise CannotRun(

@@ -92,6 +92,11 @@ class Kind:
         return 1 + (self.probed or self.idle or self.fate is not None)
 
     @property
+    def damages_links(self) -> bool:
+        slows = self.script in (scripts.latency, scripts.always_timeout)
+        return slows or self.fate in ("cut", "silenced")
+
+    @property
     def of_webhooks(self) -> bool:
         return self.lands is calls_back
 

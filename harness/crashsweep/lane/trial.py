@@ -46,6 +46,7 @@ class TrialScript(Script):
         polls = run.rig.target.limits.polls
         self.watch = Watch(run.writer, baseline.idle_profile, self._look, seen, run.horizon, polls)
         run.trigger.arm(next(iter(self._pending), None))
+        run.relay.exposed = any(KINDS[i.fault.name].damages_links for i in self._pending)
 
     def history(self) -> History:
         run = self._run
@@ -140,6 +141,7 @@ class TrialScript(Script):
         assert kind.script
         await kind.script(context)
         self._active.remove(context)
+        self._run.relay.exposed &= bool(self._pending or self._active or self._hopeless)
         if not kind.lingers:
             context.mark(f"{context.fault.name} is over", "ended")
         if self._again <= 1:

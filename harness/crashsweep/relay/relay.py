@@ -9,7 +9,7 @@ from crashsweep.model.thresholds import REAL_SILENCE
 from crashsweep.provider.authority import Authority
 from crashsweep.provider.tunnel import MailTunnel, Tunnel
 from crashsweep.relay.connection import Connection, Ends, Watcher
-from crashsweep.relay.network import Network
+from crashsweep.relay.network import Link, Network
 from crashsweep.system.loop import READ, Loop
 from crashsweep.system.sockets import LOOPBACK, Address, Port
 from crashsweep.wire.dialect import Dialect
@@ -97,6 +97,8 @@ class Relay:
         self._slow: dict[str, SlowLink] = {}
         self._standbys: dict[str, bool] = {}
         self._connections: list[Connection] = []
+        # A fault may yet damage a link. Until then, and after, new connections spare the proxy.
+        self.exposed = False
 
     def open_ports(self, process: str, role: str) -> dict[str, int]:
         return {name: self._open_port(Ends(process, role, name)) for name in self._upstreams}
@@ -142,7 +144,7 @@ class Relay:
         address, dialect = self._upstreams[service]
 
         def accepted(client: socket.socket) -> None:
-            link = self._network.link(address)
+            link = self._network.link(address) if self.exposed else Link(address)
             tunnel = _TUNNELS[service](self._authority) if service in _TUNNELS else None
             self._connections = [c for c in self._connections if not c.finished]
             connection = Connection(self._loop, client, link, ends, dialect, self._watcher, tunnel)

@@ -149,6 +149,7 @@ void take_copy(void) {
         setsid(), dup2(0, 1), dup2(0, 2);
         while (sigwaitinfo(&settled, NULL) < 0) {
         }
+        freeze_python();
         bool reseed = serve();
         lag = page->elapsed - taken;
         each_descriptor(reopen);

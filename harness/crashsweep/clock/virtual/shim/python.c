@@ -70,10 +70,17 @@ bool visit_frames(frame_visitor *visit, void *data) {
     return calm;
 }
 
-// As Python itself does after a fork.
-void reseed_python(void) {
+static void run(const char *code) {
+    if (!py.Py_IsInitialized()) return;
     int held = py.PyGILState_Ensure();
-    py.PyRun_SimpleStringFlags(
-        "getattr(__import__('sys').modules.get('random'), 'seed', lambda: None)()", NULL);
+    if (!py.PyErr_Occurred()) py.PyRun_SimpleStringFlags(code, NULL);
     py.PyGILState_Release(held);
 }
+
+// As Python itself does after a fork.
+void reseed_python(void) {
+    run("getattr(__import__('sys').modules.get('random'), 'seed', lambda: None)()");
+}
+
+// As servers that fork do. A collection, such as the one at exit, would touch every shared page.
+void freeze_python(void) { run("__import__('gc').freeze()"); }

@@ -99,6 +99,7 @@ bool is_the_apps(const char *file);
 typedef bool frame_visitor(void *data, const char *file, long line);
 bool visit_frames(frame_visitor *visit, void *data);
 void reseed_python(void);
+void freeze_python(void);
 
 // imports.c and copy.c
 
