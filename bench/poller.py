@@ -1,4 +1,4 @@
-"""A worker with nothing to do. With a count, it sends that many polls at once, and prints the time."""
+"""A worker with nothing to do. With a count, it times that many polls with no pause."""
 
 import os
 import sys

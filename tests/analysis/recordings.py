@@ -50,7 +50,8 @@ def record(name, scratch):
     target = load_target(example.folder / "crashsweep.toml")
     with open_session(target, Options(lanes=1, polls=200, output=scratch / "output")) as session:
         [case] = target.cases
-        baseline, *cleans = record_case(session.lanes, case, session.lanes.ask(RecordIdle(case)))
+        profile = session.lanes.ask(RecordIdle(case))
+        (baseline, *cleans), _ = record_case(session.lanes, case, profile)
         (scratch / "idle.txt").write_text(repr(asdict(baseline.idle_profile)))
         for part, run in zip(("first", "second"), cleans, strict=True):
             write_history(run.history, scratch / f"{part}.jsonl")

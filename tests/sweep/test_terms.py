@@ -43,7 +43,7 @@ def test_a_point_has_its_writes_its_line_and_its_old_name_and_chatter_is_left_ou
         points = session.recorded.criteria["default"].baseline.points
     assert shown["postgres UPDATE orders"] == "worker.py:12"
     assert not [name for name in shown if "pg_type" in name or "SET" in name]
-    [commit] = [point for point in points if point.matches("postgres COMMIT (SET LOCAL)")]
+    [commit] = [point for point in points if point.matches("postgres COMMIT (SET local)")]
     assert commit.name.startswith("postgres COMMIT (UPDATE orders")
 
 

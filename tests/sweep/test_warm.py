@@ -45,6 +45,20 @@ def test_a_warm_worker_does_not_import_again(tmp_path):
     assert ("warm-start" in last.shortcuts, "imported" in logs) == (True, False)
 
 
+@pytest.mark.parametrize("modules", [0, 300])
+def test_a_librarys_look_at_the_time_ends_the_imports_unless_many_follow(tmp_path, modules):
+    library = "import time\ndef begin():\n    lazy()\n"
+    library += "def lazy(n=5):\n    return lazy(n - 1) if n else time.time()"
+    main = f"library.begin()\nfor n in range({modules}):\n    __import__(f'm{{n}}')"
+    main += "\nprint('late', flush=True)"
+    path = target(tmp_path, library=library, main=main)
+    for number in range(modules):
+        (tmp_path / LIBRARY).with_name(f"m{number}.py").touch()
+    last = sweep(path, "kill", points=(CHARGE,)).trials[-1]
+    logs = "".join(log.read_text() for log in (tmp_path / last.saved).glob("*.log"))
+    assert ("warm-start" in last.shortcuts, "late" in logs) == (True, not modules)
+
+
 @pytest.mark.parametrize(
     "drawn",
     [

@@ -26,6 +26,7 @@ from crashsweep.model.historyfile import save_run
 from crashsweep.model.plan import ENQUEUE, SETUP
 from crashsweep.model.result import Progress
 from crashsweep.model.target import BY_COMMAND, DEFAULT_CASE, Case, WebRequest
+from crashsweep.system.filetrace import FileTrace, Touched, joined
 from crashsweep.workers.launcher import Warmth
 
 AFTER_SETUP = "setup"
@@ -113,11 +114,16 @@ class Lane:
                     touched = SetupRun(run).perform(rig.target.setup)
                 rig.start_runs_from_now()
             rig.snapshot(AFTER_SETUP)
-            setup = replace(rig.export(request.folder), touched=touched)
+            made = time.time() if rig.target.setup else 0
+            setup = replace(rig.export(request.folder), touched=touched, made=made)
         return replace(setup, network=rig.network.name, disclosure=rig.authority.disclosure)
 
-    def _record_clean(self, request: messages.RecordClean) -> Recording:
-        case, pause = request.case, request.pause
+    def _record_clean(self, request: messages.RecordClean) -> tuple[Recording, Touched | None]:
+        case, pause, traces = request.case, request.pause, list[FileTrace]()
+
+        def trace() -> Callable[[], None]:
+            traces.append(FileTrace())
+            return traces[-1].enter
 
         def record(silence: float) -> Recording:
             # The repeat starts later, so that timestamps differ.
@@ -131,13 +137,18 @@ class Lane:
                 tracing=pause is None,
                 warmth=self._warmth,
             )
+            run.supervisor.preparing = trace if request.traced else None
             with self._recording(run, "clean run" if pause is None else "second clean run"):
                 return CleanRun(run, silence, pause).record()
 
-        first = record(pause or 0)
-        # The job slept for long, and big steps may have starved its worker's heartbeats.
-        slept = first.pause * thresholds.RECORDING > thresholds.FINE
-        return record(first.pause) if pause is None and self._rig.fast and slept else first
+        try:
+            made = record(pause or 0)
+            # The job slept for long, and big steps may have starved its worker's heartbeats.
+            slept = made.pause * thresholds.RECORDING > thresholds.FINE
+            made = record(made.pause) if pause is None and self._rig.fast and slept else made
+        finally:
+            touched = [each.finish() for each in traces]
+        return made, joined(touched)
 
     def _trial(self, request: RunTrial) -> RunResult:
         started, rig, plan, seen = time.monotonic(), self._rig, request.plan, request.seen

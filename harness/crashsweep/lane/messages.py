@@ -44,6 +44,8 @@ class SetupSnapshot:
     disclosure: str | None = None
     # The files that `setup` looked at, if they are all that its result depends on.
     touched: Touched | None = None
+    # When `setup` ran, which tells one result from another. Zero if there is no such command.
+    made: float = 0
 
 
 @dataclass(frozen=True)
@@ -115,12 +117,14 @@ class RecordIdle(Request[IdleProfile]):
 
 
 @dataclass(frozen=True)
-class RecordClean(Request[Recording]):
+class RecordClean(Request[tuple[Recording, Touched | None]]):
     """The repeat, for which `pause` is known, is followed by a second job."""
 
     case: Case
     profile: IdleProfile
     pause: float | None
+    # The answer is to say which files the processes looked at.
+    traced: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """Recording a target: `setup`, then an idle run and two clean runs of each case."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import build_baseline, corrected
 from crashsweep.analysis.checks import fitness
 from crashsweep.analysis.story import rows_of
 from crashsweep.lane.messages import RecordClean, RecordIdle, RigConfig, SetupSnapshot
-from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.errors import tail
 from crashsweep.model.history import Operation
 from crashsweep.model.plan import ENQUEUE, WORKER
@@ -19,7 +20,9 @@ from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.pool import LanePool
-from crashsweep.sweep.starts import NO_COPY, Starts, prove
+from crashsweep.sweep.recording_cache import RecordedCase, RecordingCache
+from crashsweep.sweep.starts import NO_COPY, Starts, prove, still_holds
+from crashsweep.system.filetrace import Touched, joined
 
 
 @dataclass(frozen=True)
@@ -34,50 +37,71 @@ class RecordedTarget:
     problems: Mapping[str, Problem]
     notes: tuple[str, ...]
     # What a trial of each case is likely to cost, in real seconds.
-    trial_s: Mapping[str, float]
+    trial_s: dict[str, float]
     starts: Starts
 
 
-def record(
-    target: Target,
-    lanes: LanePool,
-    threads: Executor,
-    setup: SetupSnapshot,
-    archive: Archive,
-    *,
-    horizon_trusted: bool,
-) -> RecordedTarget:
+@dataclass(frozen=True)
+class Recorder:
     """A job may rightly end as any case does, so each is recorded, whichever are swept."""
-    # Cases with the same variables have the same idle worker.
-    alike = {repr(case.env): RecordIdle(case) for case in reversed(target.cases)}
-    idle = dict(zip(alike, threads.map(lanes.ask, alike.values()), strict=True))
-    recorded = list(threads.map(lambda c: record_case(lanes, c, idle[repr(c.env)]), target.cases))
-    baselines = [baseline for baseline, _, _ in recorded]
-    routes = {route.name: route for route in routes_of(target)}
-    escalates, queries = target.escalated is not None, list(target.state.values())
-    by_case, cases, problems = {}, {}, {}
-    for case, (baseline, first, second) in zip(target.cases, recorded, strict=True):
-        criteria = Criteria(baseline, baselines, routes, escalates, horizon_trusted, queries)
-        archive.save(replace(baseline.clean, id=f"{case.name} {baseline.clean.id}"), first.logs)
-        by_case[case.name], cases[case.name] = criteria, _summary(target, criteria)
-        if flaw := next(
-            fitness.flaws(target, _expect(target, case), criteria, first, second), None
-        ):
-            where = f"case {case.name}: " if len(target.cases) > 1 else ""
-            problems[case.name] = Problem(
-                shown(target.path), flaw[0], where + flaw[1] + _last_output(first)
+
+    target: Target
+    lanes: LanePool
+    threads: Executor
+    setup: SetupSnapshot
+    archive: Archive
+    horizon_trusted: bool
+
+    def record(self, cache: RecordingCache, say: Callable[[str], None]) -> RecordedTarget:
+        target, lanes, threads = self.target, self.lanes, self.threads
+        if kept := cache.restore():
+            made = self._judged(kept)
+            if all(threads.map(partial(still_holds, lanes), made.criteria.values())):
+                say("nothing that the app reads has changed, so its last recording is used")
+                return self._proven(made, kept)
+        # Cases with the same variables have the same idle worker.
+        alike = {repr(case.env): RecordIdle(case) for case in reversed(target.cases)}
+        idle = dict(zip(alike, threads.map(lanes.ask, alike.values()), strict=True))
+        one = partial(record_case, lanes, traced=cache.worth_tracing())
+        both = list(threads.map(one, target.cases, [idle[repr(c.env)] for c in target.cases]))
+        made = self._judged(recorded := [case for case, _ in both])
+        cache.keep(recorded, None if made.problems else joined([touched for _, touched in both]))
+        return self._proven(made, recorded)
+
+    def _judged(self, recorded: Sequence[RecordedCase]) -> RecordedTarget:
+        target, setup, config = self.target, self.setup, self.lanes.config
+        baselines = [baseline for baseline, _, _ in recorded]
+        routes = {route.name: route for route in routes_of(target)}
+        escalates, queries = target.escalated is not None, list(target.state.values())
+        by_case, cases, problems = {}, {}, {}
+        for case, (baseline, first, second) in zip(target.cases, recorded, strict=True):
+            criteria = Criteria(
+                baseline, baselines, routes, escalates, self.horizon_trusted, queries
             )
-    notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
-    starts = Starts(lanes.config.warm)
-    if starts.warm and not any(second.copied for _, _, second in recorded):
-        starts.give_up(NO_COPY)
-    # Cases with the same variables and the same enqueuer have the same copies.
-    sound = (case for case in reversed(target.cases) if case.name not in problems)
-    for name in {repr((case.env, case.enqueue)): case.name for case in sound}.values():
-        if starts.warm and (why := prove(lanes, by_case[name])):
-            starts.give_up(why)
-    costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
-    return RecordedTarget(lanes.config, setup, by_case, cases, problems, notes, costs, starts)
+            by_case[case.name], cases[case.name] = criteria, _summary(target, criteria)
+            flaws = fitness.flaws(target, _expect(target, case), criteria, first, second)
+            if flaw := next(flaws, None):
+                where = f"case {case.name}: " if len(target.cases) > 1 else ""
+                problems[case.name] = Problem(
+                    shown(target.path), flaw[0], where + flaw[1] + _last_output(first)
+                )
+        notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
+        costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
+        starts = Starts(config.warm)
+        return RecordedTarget(config, setup, by_case, cases, problems, notes, costs, starts)
+
+    def _proven(self, made: RecordedTarget, recorded: Sequence[RecordedCase]) -> RecordedTarget:
+        for baseline, first, _ in recorded:
+            name = f"{baseline.case} {baseline.clean.id}"
+            self.archive.save(replace(baseline.clean, id=name), first.logs)
+        if made.starts.warm and not any(second.copied for _, _, second in recorded):
+            made.starts.give_up(NO_COPY)
+        # Cases with the same variables and the same enqueuer have the same copies.
+        sound = (case for case in reversed(self.target.cases) if case.name not in made.problems)
+        for name in {repr((case.env, case.enqueue)): case.name for case in sound}.values():
+            if made.starts.warm and (why := prove(self.lanes, made.criteria[name], made.trial_s)):
+                made.starts.give_up(why)
+        return made
 
 
 def _last_output(recording: Recording) -> str:
@@ -88,20 +112,20 @@ def _last_output(recording: Recording) -> str:
 
 
 def record_case(
-    lanes: LanePool, case: Case, profile: IdleProfile
-) -> tuple[Baseline, Recording, Recording]:
-    first, second = _twice(lanes, case, profile)
+    lanes: LanePool, case: Case, profile: IdleProfile, *, traced: bool = False
+) -> tuple[RecordedCase, Touched | None]:
+    def twice() -> tuple[Recording, Recording, Touched | None]:
+        first, touched = lanes.ask(RecordClean(case, profile, None, traced))
+        return first, lanes.ask(RecordClean(case, profile, first.pause))[0], touched
+
+    first, second, touched = twice()
     if (better := corrected(profile, first, second)) != profile:
         if better.varying != profile.varying:
             idle = lanes.ask(RecordIdle(case, frozenset(better.varying)))
             better = replace(idle, tokens=idle.tokens | better.tokens)
-        profile, (first, second) = better, _twice(lanes, case, better)
-    return build_baseline(profile, first, second), first, second
-
-
-def _twice(lanes: LanePool, case: Case, profile: IdleProfile) -> tuple[Recording, Recording]:
-    first = lanes.ask(RecordClean(case, profile, None))
-    return first, lanes.ask(RecordClean(case, profile, first.pause))
+        profile = better
+        first, second, touched = twice()
+    return (build_baseline(profile, first, second), first, second), touched
 
 
 def _expect(target: Target, case: Case) -> Expect:

@@ -23,7 +23,8 @@ from crashsweep.stores.registry import STORES, programs
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
-from crashsweep.sweep.record import RecordedTarget, record
+from crashsweep.sweep.record import RecordedTarget, Recorder
+from crashsweep.sweep.recording_cache import RecordingCache
 from crashsweep.sweep.setup_cache import SetupCache
 from crashsweep.sweep.starts import NO_COPY
 
@@ -143,7 +144,8 @@ def open_session(
             cache.keep(setup)
         trusted = config.clock == "virtual" or bool(options.horizon or target.horizon)
         setup = replace(setup, touched=None)
-        made = record(target, lanes, threads, setup, archive, horizon_trusted=trusted)
+        recorder = Recorder(target, lanes, threads, setup, archive, trusted)
+        made = recorder.record(RecordingCache(target, options, config, setup), say)
         return Session(target, options, made, lanes, threads, archive, started)
 
     def record_somehow(backend: BackendName, home: Path, running: ExitStack) -> Session:

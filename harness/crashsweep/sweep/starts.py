@@ -1,12 +1,13 @@
-"""Whether processes start warm: only while a warm run has been seen to do what a cold one does."""
+"""Runs with no fault which prove a shortcut: a warm start, or an earlier recording."""
 
 from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import missing_from
+from crashsweep.analysis.baseline.points import job_operations, missing_from
 from crashsweep.analysis.checks.judge import judge
-from crashsweep.lane.messages import RunResult
+from crashsweep.lane.messages import RunResult, Start
 from crashsweep.model import shortcuts
+from crashsweep.model.history import Operation
 from crashsweep.model.plan import Plan
 from crashsweep.sweep.pool import LanePool
 
@@ -23,8 +24,11 @@ class Starts:
         self.warm, self.why_cold = False, why
 
 
-def prove(lanes: LanePool, criteria: Criteria) -> str | None:
-    """Runs the job warm with no fault. Gives how that differs from a cold run, if it does."""
+def prove(lanes: LanePool, criteria: Criteria, costs: dict[str, float]) -> str | None:
+    """Runs the job warm with no fault. Gives how that differs from a cold run, if it does.
+
+    If it does not, its time is what a trial now costs.
+    """
     baseline = criteria.baseline
     # The first leaves the copies that no recording has left, such as the enqueuer's.
     for _ in range(2):
@@ -32,8 +36,19 @@ def prove(lanes: LanePool, criteria: Criteria) -> str | None:
         if why := _difference(run, criteria):
             return f"a warm run with no fault differs from a cold one: {why}"
         if shortcuts.WARM in run.history.shortcuts and not run.left_a_copy:
+            costs[baseline.case] = run.real_s
             break
     return None if shortcuts.WARM in run.history.shortcuts else NO_COPY
+
+
+def still_holds(lanes: LanePool, criteria: Criteria) -> bool:
+    """Whether a run with no fault does what an earlier command recorded, and no more."""
+    baseline = criteria.baseline
+    start: Start = "proving" if lanes.config.warm else "cold"
+    run = lanes.run(baseline, Plan(baseline.case), None, False, start)
+    known = {operation.shape for operation in baseline.clean.each(Operation)}
+    now = {operation.shape for operation in job_operations(run.history.before_probe().events)}
+    return now <= known and not _difference(run, criteria)
 
 
 def _difference(run: RunResult, criteria: Criteria) -> str | None:

@@ -11,6 +11,7 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,6 +65,18 @@ class Touched:
     read: set[str] = field(default_factory=set)
     # The names in each folder that was listed.
     listed: dict[str, list[str]] = field(default_factory=dict)
+
+
+def joined(parts: Sequence[Touched | None]) -> Touched | None:
+    """None unless each part is known."""
+    whole = Touched()
+    for part in reversed(parts):
+        if part is None:
+            return None
+        whole.since = min(whole.since, part.since)
+        for name in ("seen", "written", "logs", "read", "listed"):
+            getattr(whole, name).update(getattr(part, name))
+    return whole if parts else None
 
 
 class FileTrace:

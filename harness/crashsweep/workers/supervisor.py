@@ -53,6 +53,8 @@ class Supervisor:
         self._warmth, self._watched = warmth, watched or {}
         # Some process has been forked from a copy.
         self.warmed = False
+        # Gives what each new process is to do between its fork and its exec.
+        self.preparing: Callable[[], Callable[[], None]] | None = None
         self._target, self._launcher, self._surroundings = target, launcher, surroundings
         self._now, self._book, self._wall = now, book, wall
         every = {WEB: target.web, WORKER: target.worker, **target.sidecars}
@@ -118,6 +120,7 @@ class Supervisor:
             name = f"{role} {count}" if count > 1 or role in self._commands else role
         env, names = self._surroundings(name, role, names)
         words = tuple(fill(word, names) for word in command)
+        prepare = self.preparing() if self.preparing else prepare
         launch = Launch(name, role, words, self._target.folder, env, prepare, warmth, self._watched)
         self.processes[name] = self._launcher.start(launch)
         self.warmed |= self.processes[name].warm

@@ -3,6 +3,7 @@
 // A copy repeats whatever the process had learnt. So the imports are over once it learns something
 // that is particular to this start (the time, its id, random bytes, a file of the app's) or does
 // something that a later start must do too. What a library does as it is imported does not count.
+// Nor does a library's look at the time or at random bytes, if many more imports come after it.
 #include "shim.h"
 
 #include <fcntl.h>
@@ -10,10 +11,12 @@
 
 // A call that comes from the app through no more frames than this is the app's own doing.
 #define NEAR 3
+// Python looks at a few files for each module that it imports.
+#define MANY_LOOKS 500
 
 struct stack {
     int depth;
-    bool importing, by_the_app;
+    bool importing, by_the_app, logging;
 };
 
 static bool look(void *data, const char *file, long line) {
@@ -23,23 +26,34 @@ static bool look(void *data, const char *file, long line) {
                        !strcmp(file, "<frozen zipimport>");
     bool own = is_the_apps(file) || !strcmp(file, "<string>");
     stack->by_the_app |= own && stack->depth <= NEAR;
+    stack->logging |= !stack->depth && strstr(file, "/logging/__init__.py");
     stack->depth++;
     return !stack->importing;
 }
 
 void weigh(enum deed deed) {
     static bool busy;
+    // Imports' looks at files since a library learnt something, or -1.
+    static int looks = -1;
     if (KERNEL(SYS_gettid) != KERNEL(SYS_getpid)) return settle_on_copy();
     if (busy) return;
     busy = true;
     int saved = errno;
     struct stack stack = {0};
     bool known = deed != ACTS && visit_frames(look, &stack) && stack.depth;
-    bool over = deed == ACTS;
+    // An old id could be sent a signal, unless it has only gone into a line of a log.
+    bool harmless = deed == LEARNS || (deed == LEARNS_ITS_ID && stack.logging);
+    bool learns = deed == LEARNS || deed == LEARNS_ITS_ID, over = deed == ACTS;
     if (known && deed == LOOKS) over = stack.by_the_app && !stack.importing;
-    else if (known) over = !stack.importing || (deed == LEARNS && stack.by_the_app);
-    // An import may open what no copy can have, and never close it.
-    if (over || (known && deed == OPENS)) take_copy();
+    else if (known) over = (!stack.importing && !harmless) || (learns && stack.by_the_app);
+    if (looks >= 0 && looks < MANY_LOOKS) looks += deed == LOOKS && stack.importing;
+    if (known && harmless && !stack.importing && !over && looks < 0) {
+        looks = 0;
+        take_copy();
+    } else if ((over || (known && deed == OPENS)) && (looks < 0 || looks == MANY_LOOKS)) {
+        // An import may open what no copy can have, and never close it.
+        take_copy();
+    }
     if (over) settle_on_copy();
     errno = saved;
     busy = false;
@@ -74,7 +88,7 @@ BEFORE(unlink, WRITES)
 BEFORE(rename, WRITES)
 BEFORE(link, WRITES)
 BEFORE(symlink, WRITES)
-BEFORE(getpid, LEARNS)
+BEFORE(getpid, LEARNS_ITS_ID)
 BEFORE(getrandom, LEARNS)
 BEFORE(getentropy, LEARNS)
 BEFORE(socket, OPENS)

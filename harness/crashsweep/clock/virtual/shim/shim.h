@@ -105,7 +105,7 @@ void freeze_python(void);
 
 // It reads a file; changes one; learns the time, its id or random bytes; opens what a copy cannot
 // have, such as a socket or a thread; or connects, locks or waits.
-enum deed { LOOKS, WRITES, LEARNS, OPENS, ACTS };
+enum deed { LOOKS, WRITES, LEARNS, LEARNS_ITS_ID, OPENS, ACTS };
 // A copy of this process is wanted, and none has been settled on.
 extern _Atomic bool importing;
 void weigh(enum deed deed);
