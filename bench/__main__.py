@@ -7,17 +7,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+from crashsweep.config.load import load_target
+from crashsweep.config.options import Options
 from crashsweep.hosting.choose import open_backend
 from crashsweep.hosting.workspace import Workspace
-from crashsweep.model.result import Report
+from crashsweep.model.errors import CannotRun
+from crashsweep.model.result import Progress, Report
 from crashsweep.model.target import Service
 from crashsweep.stores.registry import STORES, server_on
 from crashsweep.sweep.run import Sweep
-from scenarios.examples.packages import install, prepare
+from crashsweep.sweep.session import Session, open_session
+from scenarios.examples.packages import Unavailable, install, prepare
 from tests import targets
 from tests.processes import lane_megabytes
 
@@ -25,10 +29,31 @@ ROOT = Path(__file__).parents[1]
 PEER = ROOT / "scenarios" / "peer"
 FRAMEWORKS = ("rq-retry", "celery-acks-late", "bullmq", "procrastinate-retry", "dbos")
 RQ_ON_THE_REAL_CLOCK = 811
+FIRST_RELEASE = "1803561"
+BALLAST = {
+    "none": "",
+    "500 more tables": """do $$ begin for n in 1..500 loop
+        execute format('create table t%s (id serial primary key, note text)', n);
+        execute format('insert into t%s default values', n);
+    end loop; end $$""",
+    "a table of 200 MB": """create table big as
+        select n, repeat(md5(n::text), 5) as note from generate_series(1, 1000000) n""",
+}
 
 
 def row(measure: str, times: str, figure: str) -> None:
     print(f"| {measure} | {times} | {figure} |", flush=True)
+
+
+def ratio(measure: str, ours: float, other: float) -> None:
+    row(measure, f"{ours:.3g} s / {other:.3g} s", f"{ours / other:.2g}")
+
+
+def warm_trial(session: Session) -> float:
+    """The least of a few runs of one trial, since the first leaves copies and watches the day."""
+    baseline, plan = session.recorded.criteria["default"].baseline, Sweep(session).whole()[-1].plan
+    start = "warm" if session.recorded.starts.warm else "cold"
+    return min(session.lanes.run(baseline, plan, None, False, start).real_s for _ in range(2))
 
 
 def median_trial(report: Report) -> float:
@@ -52,8 +77,7 @@ def floors() -> None:
             trial = median_trial(targets.sweep(path, "kill"))
             with targets.recorded(path, clock="real", horizon=6) as session:
                 floor = 2 * session.recorded.criteria["default"].baseline.latency
-        times = f"{trial:.2f} s / {floor:.2f} s"
-        row(f"`kill` trial over two worker starts, {name}", times, f"{trial / floor:.1f}")
+        ratio(f"`kill` trial over two worker starts, {name}", trial, floor)
         if name == "rq-retry":
             times = f"{trial:.2f} s / {RQ_ON_THE_REAL_CLOCK} s"
             figure = f"1/{RQ_ON_THE_REAL_CLOCK / trial:.0f}"
@@ -78,7 +102,7 @@ def peer() -> None:
     env = {**os.environ, "PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}"}
     quiet = {"cwd": PEER, "capture_output": True, "text": True, "check": False}
     with stopwatch() as ours:
-        flags = ["--fault", "kill,disconnect", "--backend", "local"]
+        flags = ["--fault", "kill,disconnect", "--backend", "local", "--fresh"]
         swept = subprocess.run(
             [sys.executable, "-m", "crashsweep", "run", *flags], env=env, **quiet
         )
@@ -86,14 +110,85 @@ def peer() -> None:
     with servers() as urls, stopwatch() as theirs:
         tested = subprocess.run([binaries / "pytest", "-k", "TestNoKey"], env=env | urls, **quiet)
     assert "2 failed" in tested.stdout, tested.stdout + tested.stderr
-    times, figure = f"{ours[0]:.0f} s / {theirs[0]:.0f} s", f"{ours[0] / theirs[0]:.2f}"
-    row("`kill` and `disconnect` sweep over pytest-obligation's suite", times, figure)
+    ratio("`kill` and `disconnect` sweep over pytest-obligation's suite", *ours, *theirs)
+
+
+def apps() -> None:
+    """Their `setup` is too slow to repeat on the real clock, so a start is its CPU time."""
+    for name in ("pretix", "netbox"):
+        try:
+            folder, env = prepare(name)
+        except Unavailable as reason:
+            row(f"`kill` trial over two starts, {name}", "", str(reason))
+            continue
+        only = {"faults": ("kill",), "points": ("provider *",)}
+        with (
+            mock.patch.dict(os.environ, env),
+            targets.recorded(folder / "crashsweep.toml", **only) as session,
+        ):
+            floor = 2 * session.recorded.criteria["default"].baseline.idle_profile.busiest
+            ratio(f"`kill` trial over two starts, {name}", warm_trial(session), floor)
+
+
+def poll() -> None:
+    worker, heard = [sys.executable, str(ROOT / "bench/poller.py")], list[Progress]()
+
+    def tell(progress: Progress) -> None:
+        if progress.over:
+            heard.append(progress)
+            raise CannotRun("the idle run is all that is timed")
+
+    with tempfile.TemporaryDirectory() as folder, suppress(CannotRun):
+        path = targets.write(Path(folder), worker=worker, services=["postgres"], horizon="3h")
+        options = Options(lanes=1, backend="local", clock="exact")
+        open_session(load_target(path), options, tell=tell).__enter__()
+    [idle] = heard
+    with servers() as urls:
+        bare = float(subprocess.check_output([*worker, str(idle.operations)], env=urls))
+    times = " / ".join(f"{1000 * s / idle.operations:.2f} ms" for s in (idle.real_s, bare))
+    row("An idle poll over the same query sent straight", times, f"{idle.real_s / bare:.0f}")
 
 
 def chaos() -> None:
-    with stopwatch() as took:
-        subprocess.run(["make", "chaos"], cwd=ROOT, capture_output=True, check=True)
-    row("`make chaos`", "", f"{took[0]:.0f} s")
+    with tempfile.TemporaryDirectory() as first:
+        files = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=files, cwd=first, check=True)
+        took = []
+        # A variable of its own keeps each from what an earlier command has cached.
+        env = os.environ | {"BENCH": first}
+        for folder in (ROOT, first):
+            for goal in ("setup", "chaos"):
+                with stopwatch() as seconds:
+                    subprocess.run(
+                        ["make", goal], cwd=folder, env=env, capture_output=True, check=True
+                    )
+            took += seconds
+    ratio(f"`make chaos` over that of {FIRST_RELEASE}", *took)
+
+
+def lanes() -> None:
+    took = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = targets.write_shop(Path(folder))
+        for count in (2, 1):
+            with stopwatch() as seconds:
+                targets.sweep(path, lanes=count, fresh=True)
+            took += seconds
+    ratio("A default sweep in two lanes over one", *took)
+
+
+def size() -> None:
+    medians = []
+    for ballast in BALLAST.values():
+        with tempfile.TemporaryDirectory() as folder:
+            shop = ["import sys; sys.path.insert(0, sys.argv[1]); import shop"]
+            shop += ["shop.connect().execute(shop.SCHEMA + sys.argv[2])"]
+            setup = [sys.executable, "-c", "; ".join(shop), str(targets.APPS), ballast]
+            keys = {"worker": targets.SHOP, "enqueue": [*targets.SHOP, "{job}"], "setup": setup}
+            path = targets.write(Path(folder), services=["postgres"], **keys)
+            medians.append(median_trial(targets.sweep(path, "kill")))
+    for name, median in list(zip(BALLAST, medians, strict=True))[1:]:
+        ratio(f"Trial with {name} over one with three small tables", median, medians[0])
 
 
 def scale() -> None:
@@ -106,12 +201,13 @@ def scale() -> None:
                 sweep.run(sweep.whole())
                 medians.append(median_trial(sweep.report()))
                 peak = max(peak, lane_megabytes())
-    times, figure = f"{medians[1]:.2f} s / {medians[0]:.2f} s", f"{medians[1] / medians[0]:.1f}"
-    row("Trial of a job with 200 writes over one with 20", times, figure)
+    ratio("Trial of a job with 200 writes over one with 20", medians[1], medians[0])
     row("Peak memory of a lane, for that job", "", f"{peak:.0f} MB")
 
 
-FIGURES = {figure.__name__: figure for figure in (floors, peer, chaos, scale)}
+FIGURES = {
+    figure.__name__: figure for figure in (floors, apps, poll, peer, chaos, lanes, size, scale)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(FIGURES):

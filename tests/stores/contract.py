@@ -76,11 +76,11 @@ class StoreContract:
 
     def test_a_job_is_found_by_its_id_and_a_write_shows_in_the_contents(self, server):
         start = server.contents({})
-        assert server.traces([JOB]) == []
+        assert server.traces([JOB], {}) == []
         self.put(server, JOB)
-        [(place, text)] = server.traces([JOB])
+        [(place, text)] = server.traces([JOB], {})
         assert JOB in text
-        assert server.traces([OTHER]) == server.traces([]) == []
+        assert server.traces([OTHER], {}) == server.traces([], {}) == []
         assert JOB in repr(server.contents(start)[place].rows)
         assert JOB not in repr(start)
 

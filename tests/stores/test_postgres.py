@@ -192,15 +192,15 @@ def test_traces_are_the_rows_that_hold_an_id(postgres):
         insert into queue.jobs values ('job 482913057'), ('other');
         insert into orders values (482913057), (7)""",
     )
-    assert [place for place, _ in postgres.traces(["482913057"])] == ["orders", "queue.jobs"]
-    assert postgres.traces(["4_2%"]) == []
+    assert [place for place, _ in postgres.traces(["482913057"], {})] == ["orders", "queue.jobs"]
+    assert postgres.traces(["4_2%"], {}) == []
 
 
 def test_a_locked_table_is_not_taken_for_empty(postgres):
     sql(postgres, ORDERS)
     with connect(postgres) as worker:
         worker.execute("begin; lock table orders")
-        assert postgres.traces(["setup"]) == [("orders", postgres_reads.LOCKED)]
+        assert postgres.traces(["setup"], {}) == [("orders", postgres_reads.LOCKED)]
 
 
 def test_postgres_tells_unix_time(postgres):
@@ -229,3 +229,17 @@ def test_postgres_settings_bind_the_application_and_not_the_harness(backend, mon
 def test_a_bad_postgres_setting_is_named(backend, settings, message):
     with pytest.raises(UsageError, match=message):
         started(backend, Service("postgres", settings=settings))
+
+
+def test_of_a_big_table_only_what_was_written_since_the_start_is_read(postgres):
+    with connect(postgres) as db:
+        db.execute(
+            "create table big as select n, 'order 4829' as t from generate_series(1, 3000) n"
+        )
+        start = postgres.contents({})
+        assert (postgres.traces(["4829"], start), postgres.contents(start)) == ([], start)
+        db.execute("update big set t = 'paid 4829' where n = 7")
+        assert postgres.traces(["4829"], start) == [("big", '{"n": 7, "t": "paid 4829"}')]
+        assert postgres.contents(start)["big"].rows[1:] == [{"n": 7, "t": "paid 4829"}]
+        db.execute("delete from big where n = 7")
+        assert postgres.contents(start)["big"].rows == [{"count(*)": 2999}]

@@ -179,7 +179,7 @@ def test_traces_are_the_entries_that_hold_an_id(redis_server):
     app.hset("job:4829", "status", "started")
     app.zadd("due", {"4829": 1, "other": 2})
     client(redis_server, 2).sadd("seen", "4829")
-    assert redis_server.traces(["4829"]) == [
+    assert redis_server.traces(["4829"], {}) == [
         ("2/seen", "4829"),
         ("due", "4829"),
         ("job:4829", "status=started"),
@@ -191,11 +191,11 @@ def test_a_stream_entry_shows_how_far_its_delivery_has_come(redis_server):
     app = client(redis_server)
     app.xgroup_create("jobs", "workers", mkstream=True)
     entry = app.xadd("jobs", {"job": 4829})
-    assert redis_server.traces(["4829"]) == [("jobs", "job=4829 (undelivered in workers)")]
+    assert redis_server.traces(["4829"], {}) == [("jobs", "job=4829 (undelivered in workers)")]
     app.xreadgroup("workers", "one", {"jobs": ">"})
-    assert redis_server.traces(["4829"]) == [("jobs", "job=4829 (pending in workers)")]
+    assert redis_server.traces(["4829"], {}) == [("jobs", "job=4829 (pending in workers)")]
     app.xack("jobs", "workers", entry)
-    assert redis_server.traces(["4829"]) == [("jobs", "job=4829")]
+    assert redis_server.traces(["4829"], {}) == [("jobs", "job=4829")]
 
 
 def test_redis_tells_unix_time(redis_server):

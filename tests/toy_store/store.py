@@ -110,7 +110,7 @@ class ToyServer(HostedServer):
             raise UsageError(f"the toy has no list {text!r}")
         return [[value] for value in lists[text]]
 
-    def traces(self, ids):
+    def traces(self, ids, start):
         lists = self._call("DUMP").items()
         return sorted((name, value) for name, values in lists for value in values if value in ids)
 

@@ -26,7 +26,7 @@ def traces(rig: Rig, jobs: Sequence[Job]) -> tuple[Trace, ...]:
         found = [
             (store, mask(place), mask(text[:2000]))
             for store, server in rig.servers.items()
-            for place, text in server.traces(ids)
+            for place, text in server.traces(ids, rig.start[store])
         ]
     return tuple(sorted(found))
 

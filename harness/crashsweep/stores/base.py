@@ -101,8 +101,11 @@ class StoreServer(Protocol):
     def query(self, text: str) -> Rows:
         """Run a user's read-only query, giving plain JSON values. A bad one is a `UsageError`."""
 
-    def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
-        """Each table row or key entry that holds one of the ids, as (place, text), sorted."""
+    def traces(self, ids: Sequence[str], start: Mapping[str, Stored]) -> list[tuple[str, str]]:
+        """Each table row or key entry that holds one of the ids, as (place, text), sorted.
+
+        What a big table held at the `start`, an answer of `contents`, may be left out.
+        """
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         """Every table or key. `start` is an earlier answer, from which what is unchanged is taken.

@@ -9,13 +9,13 @@ from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.base import Stored
 from crashsweep.stores.postgres import client
 from crashsweep.stores.postgres.client import Client
-from crashsweep.stores.postgres.reads import TABLES, from_hex, reading
+from crashsweep.stores.postgres.reads import TABLES, from_hex, is_big, reading, worth_reading
 
 _STAMP = (
-    "select {}, count(*), coalesce(sum(xmin::text::bigint), 0)::bigint, "
-    "coalesce(max(xmin::text::bigint), 0) from only {}"
+    "select {0}, count(*), coalesce(sum(xmin::text::bigint) filter (where {2}), 0)::bigint, "
+    "coalesce(max(xmin::text::bigint) filter (where {2}), 0) from only {1}"
 )
-_ROWS = "select to_jsonb(t.*) from only {} t where xmin::text::bigint > {} limit {}"
+_ROWS = "select to_jsonb(t.*) from only {} t where {} limit {}"
 _SERIAL = """
     select attname::text from pg_attribute
     left join pg_attrdef on adrelid = attrelid and adnum = attnum
@@ -34,7 +34,11 @@ def read(session: Client, prefix: str, start: Mapping[str, Stored]) -> dict[str,
     with reading(session, lock_seconds=0.2):
         tables = session.run(TABLES)
         filled = [
-            _STAMP.format(client.quoted(place), client.name(schema, table))
+            _STAMP.format(
+                client.quoted(place),
+                client.name(schema, table),
+                worth_reading(start.get(prefix + place)),
+            )
             for schema, table, place, size in tables
             if size
         ]
@@ -69,19 +73,19 @@ def _table(
     stamp: tuple[int, ...],
     start: Stored | None,
 ) -> Stored:
+    if start and is_big(start):
+        stamp = stamp[0], stamp[1] + start.stamp[1], max(stamp[2], start.stamp[2])
     if start and start.stamp == stamp:
         return start
     if start is None:
         serial = session.run(_SERIAL, table=parts[0])
         query = json.dumps(f"select {{column}} from {place}")
         start = Stored([], query, tuple(name for (name,) in serial), stamp=stamp)
-    count, _, newest = start.stamp
-    big = count > MAX_ROWS
     rows = [
         {name: from_hex(value) if isinstance(value, str) else value for name, value in row.items()}
         for part in (parts if stamp[0] else ())
-        for (row,) in session.run(_ROWS.format(part, newest if big else -1, MAX_ROWS + 1))
+        for (row,) in session.run(_ROWS.format(part, worth_reading(start), MAX_ROWS + 1))
     ]
     whole = len(rows) <= MAX_ROWS
-    counted = [{"count(*)": stamp[0]}] if big or not whole else []
+    counted = [{"count(*)": stamp[0]}] if is_big(start) or not whole else []
     return replace(start, rows=counted + (rows if whole else []), whole=whole, stamp=stamp)

@@ -2,13 +2,15 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pg8000.exceptions import DatabaseError
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.packing import MAGIC, MAGIC_IN_BASE64, in_base64, inflated, unpacked
 from crashsweep.model.target import Rows
+from crashsweep.model.thresholds import MAX_ROWS
+from crashsweep.stores.base import Stored
 from crashsweep.stores.postgres import client
 from crashsweep.stores.postgres.client import Client
 from crashsweep.stores.values import plain, text_of
@@ -39,7 +41,7 @@ TABLES = """
 """
 _ROWS = (
     "select {0}, to_jsonb(t.*)::text, (t.*)::text like any (array[{2}]) from only {1} t "
-    "where (t.*)::text like any (array[{2}]) or (t.*)::text ~ {3}"
+    "where {4} and ((t.*)::text like any (array[{2}]) or (t.*)::text ~ {3})"
 )
 # A row that may hold compressed data, which only we can look into.
 _IN_BYTEA = "|".join(magic.hex() for magic in (*MAGIC, *map(str.encode, MAGIC_IN_BASE64)))
@@ -60,17 +62,32 @@ def query(session: Client, text: str) -> Rows:
         raise UsageError(f"the query {text!r} {how}") from error
 
 
-def traces(session: Client, ids: Sequence[str]) -> list[tuple[str, str]]:
+def is_big(start: Stored | None) -> bool:
+    return start is not None and start.stamp[0] > MAX_ROWS
+
+
+def worth_reading(start: Stored | None) -> str:
+    """A condition. Of a big table, only the rows that have been written since the start meet it."""
+    return f"age(xmin) < age('{start.stamp[2]}'::xid)" if start and is_big(start) else "true"
+
+
+def traces(
+    session: Client, ids: Sequence[str], prefix: str, start: Mapping[str, Stored]
+) -> list[tuple[str, str]]:
     # A row's text shows bytea as hex.
     plainly = [spelling for id_ in ids for spelling in (id_, *in_base64(id_))]
     spellings = [*plainly, *(spelling.encode().hex() for spelling in plainly)]
     patterns = ", ".join(client.quoted(f"%{_escape_like(each)}%") for each in spellings)
     with reading(session, lock_seconds=0.2):
         tables = session.run(TABLES)
-        found = [(place, LOCKED) for _, _, place, size in tables if size is None]
+        found = [(prefix + place, LOCKED) for _, _, place, size in tables if size is None]
         searches = [
             _ROWS.format(
-                client.quoted(place), client.name(schema, table), patterns, client.quoted(_PACKED)
+                client.quoted(prefix + place),
+                client.name(schema, table),
+                patterns,
+                client.quoted(_PACKED),
+                worth_reading(start.get(prefix + place)),
             )
             for schema, table, place, size in tables
             if size

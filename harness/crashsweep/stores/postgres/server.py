@@ -156,23 +156,25 @@ class PostgresServer(HostedServer):
         with self._guard(f"answer {text!r}"):
             return reads.query(self._session(self._database), text)
 
-    def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
+    def traces(self, ids: Sequence[str], start: Mapping[str, Stored]) -> list[tuple[str, str]]:
         if not ids:
             return []
         with self._guard("search its tables"):
             return sorted(
-                (table if database == self._database else f"{database}/{table}", row)
-                for database in self._databases()
-                for table, row in reads.traces(self._session(database), ids)
+                trace
+                for name in self._databases()
+                for trace in reads.traces(self._session(name), ids, self._prefix(name), start)
             )
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         found: dict[str, Stored] = {}
         with self._guard("read its tables"):
             for database in self._databases():
-                prefix = "" if database == self._database else f"{database}/"
-                found |= contents.read(self._session(database), prefix, start)
+                found |= contents.read(self._session(database), self._prefix(database), start)
         return found
+
+    def _prefix(self, database: str) -> str:
+        return "" if database == self._database else f"{database}/"
 
     def _arguments(self) -> list[str]:
         fixed = {

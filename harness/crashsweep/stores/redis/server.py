@@ -111,7 +111,7 @@ class RedisServer(HostedServer):
         with self._guard(f"answer {text!r}"):
             return reads.query(self._client, text)
 
-    def traces(self, ids: Sequence[str]) -> list[tuple[str, str]]:
+    def traces(self, ids: Sequence[str], start: Mapping[str, Stored]) -> list[tuple[str, str]]:
         if not ids:
             return []
         with self._guard("search its keys"):
