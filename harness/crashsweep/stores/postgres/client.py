@@ -2,6 +2,7 @@
 
 import select
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -22,6 +23,8 @@ _INTERVAL, _MONTH, _YEAR = 1186, 30, 365
 
 class Client:
     def __init__(self, port: int, database: str) -> None:
+        self._snapshot = ""
+        self._scans: dict[str, list[Any]] = {}
         self._socket = socket.create_connection((LOOPBACK, port), CONNECT_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = Connection(
@@ -52,6 +55,15 @@ class Client:
     def run(self, sql: str, **values: object) -> list[Any]:
         """Each value stands in the text as `:name`."""
         return self._connection.run(sql, **values) or []
+
+    def scan(self, selects: Sequence[str]) -> list[Any]:
+        """The rows of them all. Tables are read again only once some transaction has ended."""
+        [(snapshot,)] = self.run("select txid_current_snapshot()::text")
+        if snapshot != self._snapshot:
+            self._snapshot, self._scans = snapshot, {}
+        if (text := " union all ".join(selects)) not in self._scans:
+            self._scans[text] = self.run(text) if selects else []
+        return self._scans[text]
 
     def run_one(self, sql: str) -> list[Any]:
         """The extended protocol refuses a text that has a second statement."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from crashsweep.model.thresholds import MAX_ROWS
@@ -43,7 +43,7 @@ def read(session: Client, prefix: str, start: Mapping[str, Stored]) -> dict[str,
             if size
         ]
         stamps: defaultdict[str, tuple[int, ...]] = defaultdict(lambda: (0, 0, 0))
-        for place, count, total, newest in _all(session, filled):
+        for place, count, total, newest in session.scan(filled):
             earlier = stamps[place]
             stamps[place] = (earlier[0] + count, earlier[1] + total, max(earlier[2], newest))
         parts: defaultdict[str, list[str]] = defaultdict(list)
@@ -60,10 +60,6 @@ def read(session: Client, prefix: str, start: Mapping[str, Stored]) -> dict[str,
             rows = [{"lock": list(lock)} for lock in held]
             found[f"{prefix}(advisory locks)"] = Stored(rows, "", fleeting=True)
     return found
-
-
-def _all(session: Client, selects: Sequence[str]) -> list[tuple[str, int, int, int]]:
-    return session.run(" union all ".join(selects)) if selects else []
 
 
 def _table(

@@ -92,9 +92,8 @@ def traces(
             for schema, table, place, size in tables
             if size
         ]
-        if searches:
-            rows = session.run(" union all ".join(searches))
-            found += [(place, row) for place, row, sure in rows if sure or _holds(row, ids)]
+        rows = session.scan(searches)
+        found += [(place, row) for place, row, sure in rows if sure or _holds(row, ids)]
     return found
 
 
