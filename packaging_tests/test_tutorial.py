@@ -31,7 +31,7 @@ def plain(text):
 def test_the_tutorial_goes_from_red_to_green(checkout, run, tmp_path):
     # `python3` is this interpreter until the tutorial has made its own environment.
     base = Path(sys.base_prefix, "bin")
-    output, statuses = "", []
+    output, by_pytest, statuses = "", "", []
     # The project has packages of its own, named as folders of this repository are.
     for package in ("harness", "scenarios"):
         (tmp_path / package).mkdir()
@@ -46,11 +46,12 @@ def test_the_tutorial_goes_from_red_to_green(checkout, run, tmp_path):
             status, own = int(how.get("status", 0)), tmp_path / ".venv/bin"
             options = {"first_on_path": own if own.exists() else base, "CRASHSWEEP": str(checkout)}
             output = run("sh", "-ec", content, cwd=tmp_path, status=status, **options)
-            statuses += [status] if content == "pytest\n" else []
+            statuses += [status] if content.startswith(("pytest", "crashsweep run")) else []
+            by_pytest += output if content == "pytest\n" else ""
         else:
             assert language == "text"
             printed = iter(plain(output))
             for line in plain(content):
                 assert any(other.startswith(line) for other in printed), f"not printed: {line}"
-    assert statuses == [1, 0]
-    assert "scenarios/test_own.py ." in output
+    assert statuses == [1, 0, 1, 0]
+    assert "scenarios/test_own.py ." in by_pytest

@@ -76,7 +76,7 @@ def replay(example: Example, sweep: Sweep, trial: str) -> int:
     words = ["replay", trial, sweep.target]
     # Of a sweep's arguments, these shape a trial; the rest only choose trials.
     for index, word in enumerate(sweep.arguments):
-        if word in ("--clock", "--horizon"):
+        if word in ("--clock", "--horizon", "--polls"):
             words += sweep.arguments[index : index + 2]
         elif word == "--strict":
             words.append(word)

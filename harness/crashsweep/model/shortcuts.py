@@ -28,7 +28,7 @@ COULD_HIDE = {
     TIGHT_LOOP: "a failure that depends on how often a loop with no sleep runs",
     COARSE_REPLAY: "that late timers caused the failure",
     LATE_EXIT: "a `worker-exit`, since a late timer may have caused the exit",
-    WARM: "a failure that depends on what a library saw or did as it was imported",
+    WARM: "a failure that depends on what a library saw or did before the imports ended",
     BY_ITS_ENDS: "that this failure is flaky: only those at the ends of its window were replayed",
     FEWER_RUNS: "a repeat that a scheduled command makes only at an odd time of day",
     STOPPED_EARLY: "a repeat that comes after the job looked over",

@@ -46,7 +46,8 @@ class Dialect:
         name = named(list(dict.fromkeys(writes)) or [part.name for part in ranked[:1]])
         old = named([part.name for part in sorted(parts, key=lambda part: part.reads)[:1]])
         return Description(
-            shape=f"{service} {end}{'; '.join(dict.fromkeys(p.shape for p in parts))}".strip(),
+            # A batch that is built from a set has another order in each process.
+            shape=f"{service} {end}{'; '.join(sorted({p.shape for p in parts}))}".strip(),
             name=name,
             text=end + "; ".join(part.text for part in parts),
             data="\n".join(part.data for part in parts),
