@@ -12,6 +12,7 @@ from crashsweep.model.history import History, Place, Record
 from crashsweep.model.thresholds import DATE_SLACK
 
 ABSENT = "(absent)"
+_JOB = re.compile(r"\{job\d*\}")
 _PIECE = re.compile(r"[^\W_]+")
 
 # Whether a field has, in another run, the value that it has in the clean run.
@@ -42,6 +43,10 @@ class Translation:
             return True
         if names_an_id(name) and _renumbered(wanted, value, self._numbers):
             return True
+        if self._unanswered and len(around := _JOB.split(wanted)) > 1:
+            pattern = ".+".join(map(re.escape, around))
+            if value != ABSENT and re.fullmatch(pattern, value, re.DOTALL):
+                return True
         parts = self._fresh.split(wanted) if self._choices else [wanted]
         if len(parts) == 1:
             return False
@@ -67,6 +72,12 @@ class Translation:
     def of(self, value: str) -> str:
         """What a value of the clean run should be in the other, for a message."""
         return self._fresh.sub(lambda m: self._choices[m[0]][0], value) if self._choices else value
+
+    @cached_property
+    def _unanswered(self) -> bool:
+        """The app named the job in an answer which the other run never got, so any name may do."""
+        pairs = zip(self.clean.jobs, self.other.jobs, strict=False)
+        return any(other.status and ours.names.keys() - other.names for ours, other in pairs)
 
     @cached_property
     def _choices(self) -> dict[str, list[str]]:
