@@ -197,3 +197,10 @@ def test_an_entry_covers_its_window_and_no_trial_beyond_its_ends(seed, tmp_path)
         first, *_, last = sorted(places.index(f"{p.when} {p.point}") for p in window.places * 2)
         within = {f"{fault} {at}" for fault in window.faults for at in places[first : last + 1]}
         assert {t.id for t in window.trials} <= covered <= within
+
+
+@pytest.mark.parametrize(("finding", "count"), [(EXITED, 1), (TWICE, 2)])
+def test_a_pass_at_another_service_does_not_split_what_befalls_the_worker(finding, count):
+    points = ["redis GET", "provider POST /charges", "redis SET"]
+    trials = [trial(f"timeout after {p}", *([finding] if "redis" in p else [])) for p in points]
+    assert len(spans(*trials, cases=(case(*points),))) == count

@@ -13,6 +13,7 @@ from crashsweep.report.grid import Grid, Origins, Position, grids, label
 
 Status = Literal["failed", "warning", "accepted"]
 _STATUSES: tuple[Status, ...] = ("failed", "warning", "accepted")
+_OF_THE_WORKER = ("stalled-worker", "worker-exit")
 # A count or a duration, such as `1,400` or `13 m 49 s`.
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?: (?:s|min|[mh](?: \d+ [sm])?)\b)?")
 
@@ -150,10 +151,17 @@ def _runs(line: list[_Run]) -> Iterator[list[tuple[TrialResult, _Key]]]:
         for trial in cell:
             for finding in trial.findings:
                 here.setdefault(_cause(finding), []).append((trial, _key(finding)))
-        yield from [running.pop(cause) for cause in list(running) if cause not in here]
+        over = [c for c in running if c not in here and not _beside(running[c][-1], cell[0])]
+        yield from [running.pop(cause) for cause in over]
         for cause, members in here.items():
             running.setdefault(cause, []).extend(members)
     yield from running.values()
+
+
+def _beside(last: tuple[TrialResult, _Key], trial: TrialResult) -> bool:
+    """A worker that cannot get over a fault at one service is not cleared by one at another."""
+    one, other = (_place(each).point.partition(" ")[0] for each in (last[0], trial))
+    return last[1][0] in _OF_THE_WORKER and one != other
 
 
 def _cause(finding: Finding) -> _Key:
