@@ -2,6 +2,7 @@
 
 import pytest
 
+from crashsweep.analysis.baseline.jobs import with_names
 from crashsweep.analysis.baseline.likeness import ABSENT, Translation
 from crashsweep.model.history import History, Job
 
@@ -22,3 +23,9 @@ def run(names, status):
 def test_a_name_from_an_answer_that_was_lost_may_be_anything(names, status, value, fits):
     translation = Translation(run({"slug": "site-1"}, 0), run(names, status))
     assert translation.fits("note", "for {job}", value) == fits
+
+
+def test_a_date_in_the_answer_is_no_id_of_the_job():
+    given = {"paid": "2027-01-05", "at": "2027-01-05T09:00:37.2Z", "code": "2027-01-05-0042"}
+    job = with_names(Job({}, ()), given, ())
+    assert (job.names, job.ids) == (given, ("2027-01-05-0042",))

@@ -16,6 +16,7 @@ _TASK = re.compile(
     r'"([A-Za-z_][\w.:\\/-]{1,80})"'
 )
 _DOTTED = re.compile(r"[A-Za-z_]\w{0,40}(?:\.[A-Za-z_]\w{0,40}){1,6}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?")
 
 
 def small_numbers(message: Message) -> Iterator[tuple[int, str]]:
@@ -57,8 +58,8 @@ def with_ids(job: Job, ids: Iterable[str], numbers: Iterable[str] = ()) -> Job:
 
 
 def with_names(job: Job, printed: Mapping[str, str], taken: Container[str]) -> Job:
-    """Add what `enqueue` printed. A value in `taken` is a name, and no id."""
-    values = [value for value in printed.values() if value not in taken]
+    """Add what `enqueue` printed. A date, or a value in `taken`, is a name and no id."""
+    values = [v for v in printed.values() if v not in taken and not _DATE.fullmatch(v)]
     long = [value for value in values if len(value) >= LONG_ID]
     short = [value for value in values if value.isdecimal() and value not in long]
     return with_ids(replace(job, names={**printed, **job.names}), long, short)
