@@ -25,6 +25,7 @@ def library(name: str) -> Extension:
         extra_compile_args=[
             "-std=gnu11",
             "-Wextra",
+            "-O2",
             "-fvisibility=hidden",
             # Fortified headers define some of the functions that the shim replaces.
             "-U_FORTIFY_SOURCE",

@@ -25,6 +25,16 @@ import certifi, httpx, ssl
 trust = ssl.create_default_context(cafile=certifi.where())
 httpx.post(url, data={"order": job}, verify=trust, trust_env=False).raise_for_status()
 """
+# As PHP loads it.
+DEEPLY_BOUND = """
+import ctypes, os
+curl = ctypes.CDLL("libcurl.so.4", os.RTLD_NOW | os.RTLD_DEEPBIND)
+curl.curl_easy_init.restype = ctypes.c_void_p
+handle = ctypes.c_void_p(curl.curl_easy_init())
+for option, value in (10002, url), (10165, f"order={job}"):
+    curl.curl_easy_setopt(handle, option, value.encode())
+sys.exit(curl.curl_easy_perform(handle))
+"""
 MAIL = """
 import smtplib, ssl
 trust = ssl.create_default_context()
@@ -37,8 +47,8 @@ FETCH = f"fetch('{URL}', {{method: 'POST', body: 'order=' + process.argv[1]}})"
 
 @pytest.mark.parametrize(
     "client",
-    [python(GUARD + DIRECT), python(OWN_BUNDLE), ["node", "-e", FETCH]],
-    ids=["a guard against SSRF", "a bundle of its own", "fetch"],
+    [python(GUARD + DIRECT), python(OWN_BUNDLE), python(DEEPLY_BOUND), ["node", "-e", FETCH]],
+    ids=["a guard against SSRF", "a bundle of its own", "a deeply bound library", "fetch"],
 )
 def test_a_client_that_ignores_proxies_reaches_the_fake(tmp_path, client):
     if not shutil.which(client[0]):
