@@ -25,7 +25,8 @@ def test_a_name_from_an_answer_that_was_lost_may_be_anything(names, status, valu
     assert translation.fits("note", "for {job}", value) == fits
 
 
-def test_a_date_in_the_answer_is_no_id_of_the_job():
+def test_a_date_or_a_link_in_the_answer_is_no_id_of_the_job():
     given = {"paid": "2027-01-05", "at": "2027-01-05T09:00:37.2Z", "code": "2027-01-05-0042"}
+    given["link"] = "https://shop.test/2027-01-05-0042/"
     job = with_names(Job({}, ()), given, ())
     assert (job.names, job.ids) == (given, ("2027-01-05-0042",))

@@ -60,8 +60,10 @@ def with_ids(job: Job, ids: Iterable[str], numbers: Iterable[str] = ()) -> Job:
 def with_names(job: Job, printed: Mapping[str, str], taken: Container[str]) -> Job:
     """Add what `enqueue` printed. A date, or a value in `taken`, is a name and no id."""
     values = [v for v in printed.values() if v not in taken and not _DATE.fullmatch(v)]
-    long = [value for value in values if len(value) >= LONG_ID]
-    short = [value for value in values if value.isdecimal() and value not in long]
+    every = [*job.ids, *(value for value in values if len(value) >= LONG_ID)]
+    # One that holds another id, as a link does, adds nothing, and a lost answer would not give it.
+    long = [v for v in every[len(job.ids) :] if not any(id_ in v and id_ != v for id_ in every)]
+    short = [value for value in values if value.isdecimal() and len(value) < LONG_ID]
     return with_ids(replace(job, names={**printed, **job.names}), long, short)
 
 
