@@ -19,6 +19,7 @@ from crashsweep.model.result import CaseResult, PointSummary, Problem
 from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.sweep.archive import Archive, shown
+from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
 from crashsweep.sweep.recording_cache import RecordedCase, RecordingCache
 from crashsweep.sweep.starts import NO_COPY, Starts, prove, still_holds
@@ -51,6 +52,7 @@ class Recorder:
     setup: SetupSnapshot
     archive: Archive
     horizon_trusted: bool
+    controls: Controls
 
     def record(self, cache: RecordingCache, say: Callable[[str], None]) -> RecordedTarget:
         target, lanes, threads = self.target, self.lanes, self.threads
@@ -99,7 +101,8 @@ class Recorder:
         # Cases with the same variables and the same enqueuer have the same copies.
         sound = (case for case in reversed(self.target.cases) if case.name not in made.problems)
         for name in {repr((case.env, case.enqueue)): case.name for case in sound}.values():
-            if made.starts.warm and (why := prove(self.lanes, made.criteria[name], made.trial_s)):
+            proof = partial(prove, self.lanes, made.criteria[name], self.controls, made.trial_s)
+            if made.starts.warm and (why := proof()):
                 made.starts.give_up(why)
         return made
 

@@ -144,9 +144,9 @@ def open_session(
             cache.keep(setup)
         trusted = config.clock == "virtual" or bool(options.horizon or target.horizon)
         setup = replace(setup, touched=None)
-        recorder = Recorder(target, lanes, threads, setup, archive, trusted)
+        recorder = Recorder(target, lanes, threads, setup, archive, trusted, Controls())
         made = recorder.record(RecordingCache(target, options, config, setup), say)
-        return Session(target, options, made, lanes, threads, archive, started)
+        return Session(target, options, made, lanes, threads, archive, started, recorder.controls)
 
     def record_somehow(backend: BackendName, home: Path, running: ExitStack) -> Session:
         """On the virtual clock and confined, as far as the app's processes allow."""

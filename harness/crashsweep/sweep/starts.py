@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import job_operations, missing_from
+from crashsweep.analysis.checks.catalogue import COMPARING
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.lane.messages import RunResult, Start
 from crashsweep.model import shortcuts
 from crashsweep.model.history import Operation
 from crashsweep.model.plan import Plan
+from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
 
 NO_COPY = "only Python can be copied, and only where no wrapper runs other programs before it"
@@ -24,7 +26,9 @@ class Starts:
         self.warm, self.why_cold = False, why
 
 
-def prove(lanes: LanePool, criteria: Criteria, costs: dict[str, float]) -> str | None:
+def prove(
+    lanes: LanePool, criteria: Criteria, controls: Controls, costs: dict[str, float]
+) -> str | None:
     """Runs the job warm with no fault. Gives how that differs from a cold run, if it does.
 
     If it does not, its time is what a trial now costs.
@@ -33,6 +37,11 @@ def prove(lanes: LanePool, criteria: Criteria, costs: dict[str, float]) -> str |
     # The first leaves the copies that no recording has left, such as the enqueuer's.
     for _ in range(2):
         run = lanes.run(baseline, Plan(baseline.case), None, False, "proving")
+        # The two clean runs may have agreed on a value by chance.
+        if not run.trouble and any(
+            f.check in COMPARING for f in judge(run.history, criteria).findings
+        ):
+            criteria = controls.widen(criteria, lanes)
         if why := _difference(run, criteria):
             return f"a warm run with no fault differs from a cold one: {why}"
         if shortcuts.WARM in run.history.shortcuts and not run.left_a_copy:
