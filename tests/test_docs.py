@@ -111,3 +111,10 @@ def test_each_application_is_listed_with_what_its_example_expects():
         sweeps = {sweep.name: sweep for sweep in example.sweeps}
         assert set(code(rows[example.name][3])) == set(sweeps["naive"].found)
         assert sweeps["fixed"].verdict == "pass"
+
+
+def test_each_finding_in_a_public_application_is_labelled():
+    rows = tables("apps.md", "Findings")[0]
+    for example in find("apps"):
+        failures = [r for r in rows if code(r[0]) == [example.name] and "warning" not in r[1]]
+        assert {code(row[1])[0] for row in failures} == set(example.sweeps[0].found)
