@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools:$(PATH)
 # Each trial starts Python, which would otherwise compile the sources each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chaos test lint setup strict mutants soak frameworks bugs stacks apps clients stress bench oracle packaging tutorial
+.PHONY: chaos test slow lint setup strict mutants soak frameworks bugs stacks apps clients stress bench oracle packaging tutorial
 
 chaos: setup  ## The named scenarios; the reference's happy path under the default faults; its others under kill
 	$(BIN)/pytest scenarios/test_named.py
@@ -16,7 +16,10 @@ chaos: setup  ## The named scenarios; the reference's happy path under the defau
 	$(BIN)/crashsweep run $(REFERENCE) --case compensating --case escalating --fault kill
 
 test: setup  ## The tests of the harness and of the reference worker
-	$(BIN)/pytest -n 2 --dist worksteal tests scenarios/test_*.py
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' tests scenarios/test_*.py
+
+slow: setup  ## The tests that take the longest
+	$(BIN)/pytest -n 2 --dist worksteal -m slow tests scenarios/test_*.py
 
 lint: setup
 	$(BIN)/ruff check .

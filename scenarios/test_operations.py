@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from crashsweep.model.exchange import Failure
 from reference_worker.stream import Job, Stream
 from scenarios.mutants.build import ROOT, Edit, build
@@ -24,6 +26,7 @@ def test_invalid_data_is_a_dead_letter_and_the_next_job_runs(site):
     assert site.rows("select status from orders") == [("fulfilled",)]
 
 
+@pytest.mark.slow
 def test_a_definition_that_changes_mid_run_applies_only_to_new_runs(site, tmp_path):
     """Version 2 adds a notification. Order 1 is throttled under version 1, across the deploy."""
     build([Edit("flows.py", "FLOW = ORDER_V2", "FLOW = ORDER_V1")], tmp_path)

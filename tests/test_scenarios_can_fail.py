@@ -35,6 +35,7 @@ class Redirected:
         (named.test_sigterm_mid_job, "no-sigterm-handler"),
     ],
 )
+@pytest.mark.slow
 def test_a_named_scenario_is_red_without_its_safeguard(chaos, tmp_path, scenario, name):
     broken = Redirected(chaos, build(MUTANTS[name].edits, tmp_path))
     with pytest.raises(AssertionError):

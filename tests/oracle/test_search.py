@@ -58,6 +58,7 @@ def test_only_a_share_of_the_drawn_workers_is_swept_twice():
     assert {plan[design] for design in always} == {tuple(MODES)}
 
 
+@pytest.mark.slow
 def test_a_disagreement_fails_the_command_and_is_kept_once_and_shrunk(monkeypatch, tmp_path):
     def blind_to_batches(design, mode):
         said = [Said(trial, *truth(design, trial)[:2]) for trial in trials(design)]

@@ -107,6 +107,7 @@ def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, 
         ("retries-refusal", "http-400", "retried-permanent", "refused for good"),
     ],
 )
+@pytest.mark.slow
 def test_retries_that_never_end_or_never_pause(tmp_path, traits, fault, check, words):
     path = write(tmp_path, traits, "[limit]\npolls = 40\nattempts = 12", {"LEASE": "40"})
     report = sweep(path, fault, strict=True, points=(CHARGE,))

@@ -87,6 +87,7 @@ def saboteur(tmp_path, victim, always):
 
 @pytest.mark.parametrize("victim", ["redis", "toxiproxy"])
 @pytest.mark.parametrize("always", [False, True])
+@pytest.mark.slow
 def test_a_server_that_dies_by_itself_costs_a_rerun_or_the_verdict(tmp_path, victim, always):
     path = write(tmp_path, worker=saboteur(tmp_path, victim, always))
     with recorded(path, faults=("kill",), points=("redis EVAL*",)) as session:

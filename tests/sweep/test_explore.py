@@ -23,6 +23,7 @@ def explored(session, **search):
     return explorer.report()
 
 
+@pytest.mark.slow
 def test_a_bug_that_needs_two_faults_is_found_shrunk_saved_and_replayed(tmp_path):
     with recorded(write(tmp_path, "spends-key"), faults=("kill", "disconnect")) as session:
         singles = Sweep(session)

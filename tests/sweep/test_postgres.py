@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from crashsweep.sweep.run import Sweep
 from tests.targets import CHARGE, found, recorded, write_shop
 
@@ -14,6 +16,7 @@ def swept(session, *faults, **options):
     return one.report()
 
 
+@pytest.mark.slow
 def test_a_silent_connection_keeps_its_lock_and_shared_results_equal_run_ones(tmp_path):
     path = write_shop(tmp_path, "skips-locked", '[fault.timeout]\nduration = "5m"')
     path.write_text(f"workers = 2\n{path.read_text()}")

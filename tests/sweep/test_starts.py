@@ -33,6 +33,7 @@ def hooked(folder, flaws="", hook=HOOK):
 
 
 @pytest.mark.parametrize("schedule", [{"every": "1 min"}, {"cron": "*/5 * * * *"}])
+@pytest.mark.slow
 def test_a_worker_that_cron_runs_passes_with_a_key_and_fails_without(tmp_path, schedule):
     report = sweep(cron(tmp_path, **schedule), "kill", "freeze", points=(CHARGE,))
     assert found(report) == {}
@@ -47,6 +48,7 @@ def test_cron_runs_at_its_time_and_at_no_other(tmp_path):
     assert charge.at == pytest.approx(17 * 60 - 7, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_job_that_waits_gets_every_run_of_its_schedule(tmp_path):
     def lost(at):
         path = cron(tmp_path, "no-expiry", {"AT": at}, every="1 min")
@@ -150,6 +152,7 @@ tiny.work()
 
 
 @pytest.mark.parametrize("media", ["media", "{scratch}"])
+@pytest.mark.slow
 def test_state_from_a_command_sees_a_file_that_is_written_twice(tmp_path, media):
     def swept(traits, listed=media):
         state = f'[state]\nfiles = {{ command = "ls {listed}/{{job}}" }}'

@@ -26,6 +26,7 @@ def swept(session, **options):
     return one.report()
 
 
+@pytest.mark.slow
 def test_shared_results_find_the_same_windows_as_running_every_trial(tmp_path):
     path = write(tmp_path, "spends-key dual-write gives-up", STATE)
     with recorded(path, faults=("kill", "disconnect", "sigterm")) as session:
@@ -49,6 +50,7 @@ def test_lanes_and_shards_change_no_verdict(tmp_path):
 
 
 @pytest.mark.skipif(not find_toxiproxy(), reason="Toxiproxy is not installed")
+@pytest.mark.slow
 def test_toxiproxy_and_the_relay_give_the_same_verdicts(tmp_path):
     path = write(tmp_path, "gives-up", STATE)
     real, builtin = (sweep(path, *NETWORK_FAULTS, network=n) for n in ("toxiproxy", "builtin"))

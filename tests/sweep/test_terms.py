@@ -47,6 +47,7 @@ def test_a_point_has_its_writes_its_line_and_its_old_name_and_chatter_is_left_ou
     assert commit.name.startswith("postgres COMMIT (UPDATE orders")
 
 
+@pytest.mark.slow
 def test_the_block_that_a_finding_prints_outlives_a_new_select(tmp_path):
     [window] = windows(sweep(shop(tmp_path), "kill"))
     assert f'from   = "after {CHARGE}"' in window.accept

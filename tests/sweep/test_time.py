@@ -28,6 +28,7 @@ def test_an_hour_of_recovery_takes_an_hour_of_virtual_time(tmp_path):
 
 @virtual
 @pytest.mark.parametrize(("lease", "duplicates"), [("811", True), ("590", False), ("61", False)])
+@pytest.mark.slow
 def test_a_guard_key_protects_only_while_it_lives(tmp_path, lease, duplicates):
     report = sweep(write(tmp_path, "guard no-key", env={"LEASE": lease}), "kill", points=(CHARGE,))
     assert ("duplicate-effect" in found(report)) == duplicates
@@ -44,6 +45,7 @@ def test_a_healthy_job_that_sleeps_for_minutes_keeps_its_lease(tmp_path):
 @virtual
 @pytest.mark.parametrize("recovery", [{"EVERY": "700"}, {"AT": "10:41"}])
 @pytest.mark.parametrize(("traits", "fault"), [("no-expiry", "kill"), ("shelves", "disconnect")])
+@pytest.mark.slow
 def test_recovery_by_a_count_or_by_the_time_of_day_is_seen(tmp_path, recovery, traits, fault):
     """A shelved job looks complete: it has made its effect, and its last write."""
     path = write(tmp_path, f"no-key {traits}", "[limit]\npolls = 1000", recovery, horizon="2h")
@@ -90,6 +92,7 @@ def test_housekeeping_that_starts_after_a_fault_soon_counts_as_idle(tmp_path):
     assert len(tidied) == TRIAL_REPEATS.anonymous
 
 
+@pytest.mark.slow
 def test_the_real_clock_finds_the_same_duplicate(tmp_path):
     path = write(tmp_path, "no-key", env={"LEASE": "1"}, horizon="10s")
     report = sweep(path, "kill", points=(CHARGE,), clock="real", lanes=2)

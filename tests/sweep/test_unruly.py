@@ -61,6 +61,7 @@ def target(folder, code):
 
 
 @pytest.mark.parametrize("habit", UNRULY)
+@pytest.mark.slow
 def test_the_duplicate_is_found_in_a_worker_that(tmp_path, habit):
     with recorded(target(tmp_path, UNRULY[habit]), faults=("kill",), points=(CHARGE,)) as session:
         sweep = Sweep(session)

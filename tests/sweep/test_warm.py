@@ -1,6 +1,7 @@
 """Warm starts change the speed of a sweep, and nothing else."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,7 @@ def verdicts(report):
 
 
 @pytest.mark.parametrize("traits", ["", "no-key", "ack-first"])
+@pytest.mark.slow
 def test_warm_and_cold_sweeps_agree(tmp_path, traits):
     path, faults = target(tmp_path, traits), ("kill", "sigterm", "freeze")
     warm, cold = sweep(path, *faults), sweep(path, *faults, start="cold")
@@ -41,7 +43,7 @@ def test_warm_and_cold_sweeps_agree(tmp_path, traits):
 
 def test_a_warm_worker_does_not_import_again(tmp_path):
     last = sweep(target(tmp_path), "kill").trials[-1]
-    logs = "".join(log.read_text() for log in (tmp_path / last.saved).glob("*.log"))
+    logs = "".join(log.read_text() for log in Path(last.saved).glob("*.log"))
     assert ("warm-start" in last.shortcuts, "imported" in logs) == (True, False)
 
 
@@ -55,7 +57,7 @@ def test_a_librarys_look_at_the_time_ends_the_imports_unless_many_follow(tmp_pat
     for number in range(modules):
         (tmp_path / LIBRARY).with_name(f"m{number}.py").touch()
     last = sweep(path, "kill", points=(CHARGE,)).trials[-1]
-    logs = "".join(log.read_text() for log in (tmp_path / last.saved).glob("*.log"))
+    logs = "".join(log.read_text() for log in Path(last.saved).glob("*.log"))
     assert ("warm-start" in last.shortcuts, "late" in logs) == (True, not modules)
 
 
@@ -70,6 +72,7 @@ def test_a_librarys_look_at_the_time_ends_the_imports_unless_many_follow(tmp_pat
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_key_that_each_process_draws_is_not_shared_by_its_replacement(tmp_path, drawn):
     keyed = "\ntiny.key_for = lambda job, step, attempt: f'{job}-{OWN}'"
     path = target(tmp_path, **drawn | {"main": drawn.get("main", "") + keyed})
