@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crashsweep.model.errors import RigFailure
+from crashsweep.model.plan import WEB
 from crashsweep.system import processes as system
 from crashsweep.system.loop import Loop
 from crashsweep.workers.launcher import Launch, Process
@@ -19,6 +20,7 @@ from crashsweep.workers.local import COPY, LocalProcess
 COPIES_OF_A_ROLE = 6
 PATIENCE = 30.0
 
+_STOPPED = "the copy that a process starts from has stopped"
 _NUMBER = struct.Struct("i")
 _Key = tuple[object, ...]
 
@@ -63,6 +65,8 @@ class WarmLauncher:
         # Its place here is a key's token.
         self._asked: list[_Key] = []
         self._of_role: Counter[str] = Counter()
+        # Where the cold starts of each `web` note their later imports, until its first warm one.
+        self._notes: dict[_Key, Path] = {}
         # A socket's path is short. Under a deep folder, every start is cold.
         with suppress(OSError):
             self._listener.bind(str(self._path))
@@ -77,13 +81,20 @@ class WarmLauncher:
         self._greet()
         key = launch.name, launch.command, *sorted(launch.env.items())
         if launch.warmth in ("warm", "again") and (copy := self._copies.get(key)):
+            # Never after its first fork, so a run that proves a copy proves these imports too.
+            if (notes := self._notes.pop(key, None)) and notes.stat().st_size:
+                copy = self._copies[key] = _import_ahead(copy)
             reseed = launch.warmth == "again"
             return LocalProcess(self._loop, launch, lambda out, err: _fork(copy, reseed, out, err))
         env = dict(launch.env)
-        if launch.warmth != "cold" and not launch.watched and key not in self._copies:
+        # The process that left the copy may have had no request.
+        wanted = key not in self._copies or key in self._notes
+        if launch.warmth != "cold" and not launch.watched and wanted:
             if key not in self._asked and self._of_role[launch.role] < COPIES_OF_A_ROLE:
                 self._of_role[launch.role] += 1
                 self._asked.append(key)
+                if launch.role == WEB:
+                    self._notes[key] = self._open_notes(len(self._asked) - 1)
             if key in self._asked:
                 env["CRASHSWEEP_WARM"] = f"{self._asked.index(key)} {self._path}"
         return LocalProcess(self._loop, replace(launch, env=env))
@@ -94,6 +105,16 @@ class WarmLauncher:
         kept = {copy.pid for copy in self._copies.values()}
         strays = (pid for pid in system.children(os.getpid()) if pid not in kept)
         system.signal_each([pid for pid in strays if system.name(pid) == COPY], signal.SIGKILL)
+
+    def _open_notes(self, token: int) -> Path:
+        """An image has a user of its own, and none of our files."""
+        helper, notes = Path(f"{self._path}.py"), Path(f"{self._path}-{token}")
+        if not helper.exists():
+            helper.write_bytes(Path(__file__).with_name("ahead.py").read_bytes())
+            helper.chmod(0o644)
+        notes.touch()
+        notes.chmod(0o666)
+        return notes
 
     def _greet(self) -> None:
         with suppress(OSError):
@@ -110,9 +131,17 @@ class WarmLauncher:
                     self._copies[key] = _Copy(link, pid)
 
 
+def _import_ahead(copy: _Copy) -> _Copy:
+    try:
+        copy.link.send(b"\0")
+        return _Copy(copy.link, *_NUMBER.unpack(copy.link.recv(_NUMBER.size)))
+    except (OSError, struct.error) as error:
+        raise RigFailure(f"{_STOPPED}: {error}") from None
+
+
 def _fork(copy: _Copy, reseed: bool, output: int, errors: int) -> _Forked:
     try:
         socket.send_fds(copy.link, [bytes([reseed])], [output, errors])
         return _Forked(*_NUMBER.unpack(copy.link.recv(_NUMBER.size)))
     except (OSError, struct.error) as error:
-        raise RigFailure(f"the copy that a process starts from has stopped: {error}") from None
+        raise RigFailure(f"{_STOPPED}: {error}") from None

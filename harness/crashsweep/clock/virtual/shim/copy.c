@@ -3,6 +3,7 @@
 // CRASHSWEEP_WARM is `TOKEN SOCKET`. The copy is a child of the lane, unseen by its original. Once
 // it is settled on, it connects there and sends the token. For each request, which is a byte and
 // two descriptors for output, it forks a process, which sends its id and resumes the original's call.
+// A byte alone has it import ahead, and then send the id that it has by then: see ahead.c.
 #include "shim.h"
 
 #include <dirent.h>
@@ -72,12 +73,12 @@ static bool may_stay_open(int fd) {
            (S_ISREG(status.st_mode) && (flags & O_APPEND || (flags & O_ACCMODE) == O_RDONLY));
 }
 
-static bool each_descriptor(bool (*fits)(int)) {
+static bool each_descriptor(bool (*fits)(int), int one, int other) {
     DIR *folder = opendir("/proc/self/fd");
     bool all = folder;
     for (struct dirent *entry; all && (entry = readdir(folder));) {
         int fd = decimal(entry->d_name);
-        all = fd <= 2 || fd == dirfd(folder) || fits(fd);
+        all = fd <= 2 || fd == dirfd(folder) || fd == one || fd == other || fits(fd);
     }
     if (folder) closedir(folder);
     return all;
@@ -95,10 +96,11 @@ static bool reopen(int fd) {
     return true;
 }
 
-static bool can_be_copied(void) {
+bool can_be_copied(int one, int other) {
     struct stat threads;
     return !stat_path("/proc/self/task", &threads) && threads.st_nlink == 3 && !has_child() &&
-           !holds_a_rwlock() && each_descriptor(may_stay_open) && !has_line("/proc/self/maps", is_shared);
+           !holds_a_rwlock() && each_descriptor(may_stay_open, one, other) &&
+           !has_line("/proc/self/maps", is_shared);
 }
 
 // Returns only in a new process, and says whether that is to have new random numbers.
@@ -113,7 +115,12 @@ static bool serve(void) {
                                  .msg_iovlen = 1,
                                  .msg_control = control,
                                  .msg_controllen = sizeof control};
-        if (KERNEL(SYS_recvmsg, link, &request, 0) != 1 || !CMSG_FIRSTHDR(&request)) _exit(0);
+        if (KERNEL(SYS_recvmsg, link, &request, 0) != 1) _exit(0);
+        if (!CMSG_FIRSTHDR(&request)) {
+            import_ahead(lane.sun_path, token, link);
+            KERNEL(SYS_write, link, &(int){KERNEL(SYS_getpid)}, sizeof(int));
+            continue;
+        }
         memcpy(outputs, CMSG_DATA(CMSG_FIRSTHDR(&request)), sizeof outputs);
         // The lane adopts the orphan. Only libc's own fork leaves libc fit to go on.
         long between = KERNEL(SYS_clone, 0);
@@ -135,7 +142,7 @@ static bool serve(void) {
 }
 
 void take_copy(void) {
-    if (KERNEL(SYS_getpid) != original || !can_be_copied()) return;
+    if (KERNEL(SYS_getpid) != original || !can_be_copied(-1, -1)) return;
     if (copy > 0) kill(copy, SIGKILL);
     char name[16];
     sigset_t all, before, settled;
@@ -152,11 +159,15 @@ void take_copy(void) {
         freeze_python();
         bool reseed = serve();
         lag = page->elapsed - taken;
-        each_descriptor(reopen);
+        each_descriptor(reopen, -1, -1);
         if (reseed) reseed_python();
     }
     prctl(PR_SET_NAME, name);
     sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+void note_later_imports(void) {
+    if (copy > 0 && KERNEL(SYS_getpid) == original) note_imports(lane.sun_path, token);
 }
 
 void settle_on_copy(void) {

@@ -16,7 +16,7 @@
 
 struct stack {
     int depth;
-    bool importing, by_the_app, logging;
+    bool importing, by_the_app, for_the_app, logging;
 };
 
 static bool look(void *data, const char *file, long line) {
@@ -26,12 +26,31 @@ static bool look(void *data, const char *file, long line) {
                        !strcmp(file, "<frozen zipimport>");
     bool own = is_the_apps(file) || !strcmp(file, "<string>");
     stack->by_the_app |= own && stack->depth <= NEAR;
+    stack->for_the_app |= is_the_apps(file);
     stack->logging |= !stack->depth && strstr(file, "/logging/__init__.py");
     stack->depth++;
     return !stack->importing;
 }
 
+// An import that is made ahead is made once for all starts, so it is held to more than the
+// original's were. The fork ends before the deed is done.
+static void weigh_rehearsed(enum deed deed) {
+    static bool busy;
+    if (busy || (deed < OPENS_A_STREAM && deed != WRITES && holds_a_rwlock())) return;
+    busy = true;
+    int saved = errno;
+    struct stack stack = {0};
+    if (deed >= OPENS || !visit_frames(look, &stack)) _exit(1);
+    // Python itself writes bytecode. A library may open a socket to see whether there is IPv6.
+    if (deed == WRITES ? stack.depth > 1 : deed == LOOKS ? stack.by_the_app : stack.for_the_app)
+        _exit(1);
+    errno = saved;
+    busy = false;
+}
+
 void weigh(enum deed deed) {
+    if (rehearsing) return weigh_rehearsed(deed);
+    if (deed == OPENS_A_STREAM) deed = OPENS;
     static bool busy;
     // Imports' looks at files since a library learnt something, or -1.
     static int looks = -1;
@@ -54,7 +73,10 @@ void weigh(enum deed deed) {
         // An import may open what no copy can have, and never close it.
         take_copy();
     }
+    // Python can be run only where its stack could be read. A fork of the copy is not `importing`.
+    bool notes = over && known && importing;
     if (over) settle_on_copy();
+    if (notes) note_later_imports();
     errno = saved;
     busy = false;
 }
@@ -74,9 +96,9 @@ void weigh(enum deed deed) {
 // Python calls the longer name on glibc. musl may have only the shorter.
 #define BEFORE_BOTH(name, deed) BEFORE(name, deed) BEFORE_EITHER(name##64, name, deed)
 
-// A log may stay open in a copy.
-#define BY_FLAGS(flags)                                                                            \
-    ((flags) & (O_WRONLY | O_RDWR | O_CREAT) && !((flags) & O_APPEND) ? WRITES : LOOKS)
+// A log may stay open in a copy, but an import that is only tried must not make one.
+#define APPENDS(flags) ((flags) & O_APPEND && !rehearsing)
+#define BY_FLAGS(flags) ((flags) & (O_WRONLY | O_RDWR | O_CREAT) && !APPENDS(flags) ? WRITES : LOOKS)
 
 BEFORE_BOTH(open, BY_FLAGS(b))
 BEFORE_BOTH(openat, BY_FLAGS(c))
@@ -94,7 +116,7 @@ BEFORE(symlink, WRITES)
 BEFORE(getpid, LEARNS_ITS_ID)
 BEFORE(getrandom, LEARNS)
 BEFORE(getentropy, LEARNS)
-BEFORE(socket, OPENS)
+BEFORE(socket, (b & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM ? OPENS_A_STREAM : OPENS)
 BEFORE(socketpair, OPENS)
 BEFORE(pipe, OPENS)
 BEFORE(pipe2, OPENS)

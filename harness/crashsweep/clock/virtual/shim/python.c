@@ -19,6 +19,11 @@ static struct {
     int (*PyGC_Disable)(void);
     int (*PyGC_Enable)(void);
     int (*PyRun_SimpleStringFlags)(const char *, void *);
+    void *(*Py_CompileString)(const char *, const char *, int);
+    void *(*PyImport_ExecCodeModule)(const char *, void *);
+    void *(*PyImport_GetModuleDict)(void);
+    int (*PyDict_DelItemString)(void *, const char *);
+    void *(*PyObject_CallMethod)(void *, const char *, const char *, ...);
 } py;
 
 #define FIND(name) (py.name = dlsym(RTLD_DEFAULT, #name))
@@ -28,7 +33,9 @@ bool is_python(void) {
            FIND(PyGILState_Ensure) && FIND(PyGILState_Release) && FIND(PyErr_Occurred) &&
            FIND(PyErr_Clear) && FIND(PyEval_GetFrame) && FIND(PyObject_GetAttrString) &&
            FIND(PyUnicode_AsUTF8) && FIND(PyLong_AsLong) && FIND(Py_IncRef) && FIND(Py_DecRef) &&
-           FIND(PyGC_Disable) && FIND(PyGC_Enable) && FIND(PyRun_SimpleStringFlags);
+           FIND(PyGC_Disable) && FIND(PyGC_Enable) && FIND(PyRun_SimpleStringFlags) &&
+           FIND(Py_CompileString) && FIND(PyImport_ExecCodeModule) &&
+           FIND(PyImport_GetModuleDict) && FIND(PyDict_DelItemString) && FIND(PyObject_CallMethod);
 }
 
 bool is_the_apps(const char *file) {
@@ -75,6 +82,35 @@ static void run(const char *code) {
     int held = py.PyGILState_Ensure();
     if (!py.PyErr_Occurred()) py.PyRun_SimpleStringFlags(code, NULL);
     py.PyGILState_Release(held);
+}
+
+#define HELPER "_crashsweep"
+// Under this name its frames count as an import's, to `weigh` and to Python's warnings.
+#define HELPER_FILE "<frozen importlib._bootstrap, crashsweep>"
+#define PY_FILE_INPUT 257
+
+static void *helper;
+
+bool load_helper(const char *source) {
+    if (!py.Py_IsInitialized()) return false;
+    int held = py.PyGILState_Ensure();
+    if (!py.PyErr_Occurred()) {
+        void *code = py.Py_CompileString(source, HELPER_FILE, PY_FILE_INPUT);
+        helper = code ? py.PyImport_ExecCodeModule(HELPER, code) : NULL;
+        if (helper) py.PyDict_DelItemString(py.PyImport_GetModuleDict(), HELPER);
+        py.PyErr_Clear(), py.Py_DecRef(code);
+    }
+    py.PyGILState_Release(held);
+    return helper;
+}
+
+bool ask_helper(const char *function, const char *argument) {
+    int held = py.PyGILState_Ensure();
+    void *answer = py.PyObject_CallMethod(helper, function, argument ? "s" : NULL, argument);
+    bool yes = answer && py.PyLong_AsLong(answer) == 1;
+    py.PyErr_Clear(), py.Py_DecRef(answer);
+    py.PyGILState_Release(held);
+    return yes;
 }
 
 // As Python itself does after a fork.

@@ -106,13 +106,17 @@ typedef bool frame_visitor(void *data, const char *file, long line);
 bool visit_frames(frame_visitor *visit, void *data);
 void reseed_python(void);
 void freeze_python(void);
+// Makes a module of the source, which the app cannot see. It is asked by the name of a function,
+// with one argument or none, and an exception means no.
+bool load_helper(const char *source);
+bool ask_helper(const char *function, const char *argument);
 
 // imports.c and copy.c
 
 // It reads a file; changes one; learns the time, its id or random bytes; opens what a copy cannot
-// have, such as a socket or a thread; or connects, locks or waits.
-enum deed { LOOKS, WRITES, LEARNS, LEARNS_ITS_ID, OPENS, ACTS };
-// A copy of this process is wanted, and none has been settled on.
+// have, which is a stream socket or else such as a thread; or connects, locks or waits.
+enum deed { LOOKS, WRITES, LEARNS, LEARNS_ITS_ID, OPENS_A_STREAM, OPENS, ACTS };
+// A copy of this process is wanted, and none has been settled on. Or it is `rehearsing`.
 extern _Atomic bool importing;
 void weigh(enum deed deed);
 static inline void about_to(enum deed deed) {
@@ -120,6 +124,17 @@ static inline void about_to(enum deed deed) {
 }
 void take_copy(void);
 void settle_on_copy(void);
+void note_later_imports(void);
+// Those two descriptors aside.
+bool can_be_copied(int one, int other);
+
+// ahead.c
+
+// This is a fork of a copy, which tries an import.
+extern bool rehearsing;
+void note_imports(const char *lane, int token);
+// It may return in a new process, which has taken this one's place as the copy.
+void import_ahead(const char *lane, int token, int link);
 
 // rwlocks.c
 
