@@ -56,10 +56,13 @@ class Client:
         """Each value stands in the text as `:name`."""
         return self._connection.run(sql, **values) or []
 
+    def moment(self) -> str:
+        """It changes whenever a transaction that wrote has ended."""
+        return str(self.run("select txid_current_snapshot()::text")[0][0])
+
     def scan(self, selects: Sequence[str]) -> list[Any]:
         """The rows of them all. Tables are read again only once some transaction has ended."""
-        [(snapshot,)] = self.run("select txid_current_snapshot()::text")
-        if snapshot != self._snapshot:
+        if (snapshot := self.moment()) != self._snapshot:
             self._snapshot, self._scans = snapshot, {}
         if (text := " union all ".join(selects)) not in self._scans:
             self._scans[text] = self.run(text) if selects else []

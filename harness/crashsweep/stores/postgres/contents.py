@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.base import Stored
-from crashsweep.stores.postgres import client
 from crashsweep.stores.postgres.client import Client
-from crashsweep.stores.postgres.reads import TABLES, from_hex, is_big, reading, worth_reading
+from crashsweep.stores.postgres.reads import from_hex, is_big, reading, worth_reading
+from crashsweep.stores.postgres.tables import Memory, Question, survey
 
 _STAMP = (
-    "select {0}, count(*), coalesce(sum(xmin::text::bigint) filter (where {2}), 0)::bigint, "
-    "coalesce(max(xmin::text::bigint) filter (where {2}), 0) from only {1}"
+    "count(*), coalesce(sum(xmin::text::bigint) filter (where {1}), 0)::bigint, "
+    "coalesce(max(xmin::text::bigint) filter (where {1}), 0) from only {0}"
 )
 _ROWS = "select to_jsonb(t.*) from only {} t where {} limit {}"
 _SERIAL = """
@@ -29,27 +29,21 @@ _ADVISORY = """
 """
 
 
-def read(session: Client, prefix: str, start: Mapping[str, Stored]) -> dict[str, Stored]:
+def read(
+    session: Client, memory: Memory | None, prefix: str, start: Mapping[str, Stored]
+) -> dict[str, Stored]:
     """Each table, under its name with that prefix, and the advisory locks that are held."""
+    question = Question(_STAMP.format, lambda place: worth_reading(start.get(prefix + place)))
     with reading(session, lock_seconds=0.2):
-        tables = session.run(TABLES)
-        filled = [
-            _STAMP.format(
-                client.quoted(place),
-                client.name(schema, table),
-                worth_reading(start.get(prefix + place)),
-            )
-            for schema, table, place, size in tables
-            if size
-        ]
+        seen = survey(session, memory, question)
         stamps: defaultdict[str, tuple[int, ...]] = defaultdict(lambda: (0, 0, 0))
-        for place, count, total, newest in session.scan(filled):
-            earlier = stamps[place]
-            stamps[place] = (earlier[0] + count, earlier[1] + total, max(earlier[2], newest))
+        for table, [(count, total, newest)] in seen.rows.items():
+            earlier = stamps[table.place]
+            stamps[table.place] = (earlier[0] + count, earlier[1] + total, max(earlier[2], newest))
         parts: defaultdict[str, list[str]] = defaultdict(list)
-        for schema, table, place, _ in tables:
-            parts[place].append(client.name(schema, table))
-        locked = {place for _, _, place, size in tables if size is None}
+        for table in seen.tables:
+            parts[table.place].append(table.name)
+        locked = {table.place for table in seen.locked}
         found = {
             prefix + place: Stored([], "", whole=False)
             if place in locked

@@ -13,6 +13,7 @@ from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.base import Stored
 from crashsweep.stores.postgres import client
 from crashsweep.stores.postgres.client import Client
+from crashsweep.stores.postgres.tables import Memory, Question, survey
 from crashsweep.stores.values import plain, text_of
 
 _LOCK_NOT_AVAILABLE, _CANCELED = "55P03", "57014"
@@ -21,27 +22,9 @@ QUERY_SECONDS = 10.0
 # Stands for the rows of a table that cannot be read now, so that nobody takes them for gone.
 LOCKED = "(the table is locked)"
 
-# A partition goes by its root's name. spatial_ref_sys is PostGIS's 8,500 rows of constants.
-TABLES = """
-    with locked as materialized (
-        select relation from pg_locks
-        where mode = 'AccessExclusiveLock' and relation is not null
-        and database = (select oid from pg_database where datname = current_database())
-    )
-    select n.nspname, c.relname,
-        concat(nullif(rn.nspname, 'public') || '.', root.relname),
-        case when c.oid in (select relation from locked) then null
-             else pg_relation_size(c.oid) end
-    from pg_class c
-    join pg_namespace n on n.oid = c.relnamespace
-    join pg_class root on root.oid = coalesce(pg_partition_root(c.oid), c.oid)
-    join pg_namespace rn on rn.oid = root.relnamespace
-    where c.relkind = 'r' and c.relpersistence <> 't' and c.relname <> 'spatial_ref_sys'
-    and n.nspname not in ('pg_catalog', 'information_schema')
-"""
 _ROWS = (
-    "select {0}, to_jsonb(t.*)::text, (t.*)::text like any (array[{2}]) from only {1} t "
-    "where {4} and ((t.*)::text like any (array[{2}]) or (t.*)::text ~ {3})"
+    "to_jsonb(t.*)::text, (t.*)::text like any (array[{2}]) from only {0} t "
+    "where {1} and ((t.*)::text like any (array[{2}]) or (t.*)::text ~ {3})"
 )
 # A row that may hold compressed data, which only we can look into.
 _IN_BYTEA = "|".join(magic.hex() for magic in (*MAGIC, *map(str.encode, MAGIC_IN_BASE64)))
@@ -72,29 +55,29 @@ def worth_reading(start: Stored | None) -> str:
 
 
 def traces(
-    session: Client, ids: Sequence[str], prefix: str, start: Mapping[str, Stored]
+    session: Client,
+    memory: Memory | None,
+    ids: Sequence[str],
+    prefix: str,
+    start: Mapping[str, Stored],
 ) -> list[tuple[str, str]]:
     # A row's text shows bytea as hex.
     plainly = [spelling for id_ in ids for spelling in (id_, *in_base64(id_))]
     spellings = [*plainly, *(spelling.encode().hex() for spelling in plainly)]
     patterns = ", ".join(client.quoted(f"%{_escape_like(each)}%") for each in spellings)
+    packed = client.quoted(_PACKED)
+    question = Question(
+        lambda table, condition: _ROWS.format(table, condition, patterns, packed),
+        lambda place: worth_reading(start.get(prefix + place)),
+    )
     with reading(session, lock_seconds=0.2):
-        tables = session.run(TABLES)
-        found = [(prefix + place, LOCKED) for _, _, place, size in tables if size is None]
-        searches = [
-            _ROWS.format(
-                client.quoted(prefix + place),
-                client.name(schema, table),
-                patterns,
-                client.quoted(_PACKED),
-                worth_reading(start.get(prefix + place)),
-            )
-            for schema, table, place, size in tables
-            if size
-        ]
-        rows = session.scan(searches)
-        found += [(place, row) for place, row, sure in rows if sure or _holds(row, ids)]
-    return found
+        found = survey(session, memory, question)
+    return [(prefix + table.place, LOCKED) for table in found.locked] + [
+        (prefix + table.place, row)
+        for table, rows in found.rows.items()
+        for row, sure in rows
+        if sure or _holds(row, ids)
+    ]
 
 
 def from_hex(text: str) -> str:

@@ -12,12 +12,14 @@ from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
 from crashsweep.stores.hosted import HostedServer
-from crashsweep.stores.postgres import client, contents, reads, snapshots
+from crashsweep.stores.postgres import client, contents, files, reads, snapshots
 from crashsweep.stores.postgres.client import Client
+from crashsweep.stores.postgres.files import Files
 from crashsweep.stores.postgres.framer import PostgresFramer
 from crashsweep.stores.postgres.program import DATABASE, USER
 from crashsweep.stores.postgres.snapshots import Snapshot
 from crashsweep.stores.postgres.standby import STANDBY
+from crashsweep.stores.postgres.tables import Memory
 from crashsweep.stores.sql import Sql
 from crashsweep.wire.dialect import Dialect
 
@@ -74,6 +76,9 @@ class PostgresServer(HostedServer):
         super().__init__(service, host)
         self._sessions: dict[str, Client] = {}
         self._snapshots: dict[str, Snapshot] = {}
+        # By database, as the last restore left it; and by template.
+        self._files: dict[str, Files] = {}
+        self._memories: dict[str, Memory] = {}
         self._refusing = False
         self._database = service.login.get("name", DATABASE)
         if self._database in (_ADMIN, "template0", "template1"):
@@ -117,6 +122,9 @@ class PostgresServer(HostedServer):
                 database: snapshots.refill_script(self._session(database))
                 for database in self._databases()
             }
+            for database in refills:
+                if files.is_large(self._session(), database):
+                    files.settle(self._session(database))
             self._drop_clients()
             replaced = self._snapshots.get(name)
             self._snapshots[name] = snapshots.take(self._session(), refills)
@@ -130,7 +138,11 @@ class PostgresServer(HostedServer):
             self.refuse_writes(False)
         with self._guard("restore a snapshot"):
             self._drop_clients()
-            snapshots.put_back(self._session(), snapshot, self._snapshots.values())
+            # A restore that fails halfway leaves nothing to rely on.
+            earlier, self._files = self._files, {}
+            self._files = snapshots.put_back(
+                self._session(), snapshot, self._snapshots.values(), earlier
+            )
             for database in snapshot["databases"]:
                 if database["refill"]:
                     self._session(database["name"]).run(database["refill"])
@@ -164,15 +176,29 @@ class PostgresServer(HostedServer):
             return sorted(
                 trace
                 for name in self._databases()
-                for trace in reads.traces(self._session(name), ids, self._prefix(name), start)
+                for trace in reads.traces(
+                    self._session(name), self._memory(name), ids, self._prefix(name), start
+                )
             )
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         found: dict[str, Stored] = {}
         with self._guard("read its tables"):
-            for database in self._databases():
-                found |= contents.read(self._session(database), self._prefix(database), start)
+            for name in self._databases():
+                session, memory = self._session(name), self._memory(name)
+                found |= contents.read(session, memory, self._prefix(name), start)
         return found
+
+    def _memory(self, database: str) -> Memory | None:
+        """None unless that name still stands for the copy that the last restore made."""
+        copy = self._files.get(database)
+        if copy is None or copy.oid != files.oid_of(self._session(), database):
+            return None
+        if copy.template not in self._memories:
+            self._memories[copy.template] = Memory(
+                lambda nodes: self._files[database].written(self._session(), nodes)
+            )
+        return self._memories[copy.template]
 
     def _prefix(self, database: str) -> str:
         return "" if database == self._database else f"{database}/"
@@ -210,6 +236,8 @@ class PostgresServer(HostedServer):
         return session
 
     def _hang_up(self) -> None:
+        # Recovery empties the unlogged tables of templates too.
+        self._files, self._memories = {}, {}
         while self._sessions:
             self._sessions.popitem()[1].close()
 

@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-from crashsweep.stores.postgres import client
+from crashsweep.stores.postgres import client, files
 from crashsweep.stores.postgres.client import Client
+from crashsweep.stores.postgres.files import Files
 
 _PREFIX = "crashsweep_snapshot_"
 
@@ -75,7 +76,7 @@ def take(admin: Client, refills: Mapping[str, str]) -> Snapshot:
             name=name,
         )
         template = _PREFIX + secrets.token_hex(6)
-        _copy(admin, name, template, owner, connectable=False)
+        _copy(admin, name, template, owner)
         databases.append(
             Database(
                 name=name,
@@ -100,13 +101,22 @@ def discard(admin: Client, snapshot: Snapshot) -> None:
         _drop(admin, database["template"])
 
 
-def put_back(admin: Client, snapshot: Snapshot, every: Iterable[Snapshot]) -> None:
+def put_back(
+    admin: Client, snapshot: Snapshot, every: Iterable[Snapshot], earlier: Mapping[str, Files]
+) -> dict[str, Files]:
+    """Gives the files of each database that can be followed. `earlier` is the last such answer."""
     admin.run(
         "update pg_database set datistemplate = false "
         "where datistemplate and datname not in ('template0', 'template1')"
     )
+    followed = {
+        database["name"]: old
+        for database in snapshot["databases"]
+        if (old := earlier.get(database["name"])) and _renew(admin, database, old)
+    }
     for name in application_databases(admin):
-        _drop(admin, name)
+        if name not in followed:
+            _drop(admin, name)
 
     # A role that another snapshot knows may own things in that snapshot's templates.
     known = {role for other in every for role in other["roles"]}
@@ -115,7 +125,12 @@ def put_back(admin: Client, snapshot: Snapshot, every: Iterable[Snapshot]) -> No
 
     # The catalogs take these values as they were read. ALTER would need each parsed and quoted.
     for database in snapshot["databases"]:
-        _copy(admin, database["template"], database["name"], database["owner"], connectable=True)
+        name, template = database["name"], database["template"]
+        if name not in followed:
+            # Nobody can connect, and so write, before the files are followed.
+            _copy(admin, template, name, database["owner"])
+            if new := files.follow(admin, name, template):
+                followed[name] = new
         admin.run(
             "update pg_database set datacl = cast(:grants as aclitem[]), "
             "datconnlimit = :connection_limit, datallowconn = :connectable, "
@@ -131,18 +146,36 @@ def put_back(admin: Client, snapshot: Snapshot, every: Iterable[Snapshot]) -> No
             oid=oid,
             values=values,
         )
+    return followed
+
+
+def _renew(admin: Client, database: Database, old: Files) -> bool:
+    """Make the database anew out of the files that it has, if those came from the same template."""
+    name, template, spare = database["name"], database["template"], _PREFIX + "next"
+    if (old.template, old.oid) != (template, files.oid_of(admin, name)):
+        return False
+    if not files.in_one_folder(admin):
+        return False
+
+    def create() -> int:
+        _copy(admin, template, spare, database["owner"])
+        return files.oid_of(admin, spare)
+
+    old.renew(admin, create, lambda: _drop(admin, name))
+    admin.run(f"alter database {client.name(spare)} rename to {client.name(name)}")
+    return True
 
 
 def _roles(admin: Client) -> list[str]:
     return [name for (name,) in admin.run("select rolname from pg_authid")]
 
 
-def _copy(admin: Client, source: str, name: str, owner: str, *, connectable: bool) -> None:
+def _copy(admin: Client, source: str, name: str, owner: str) -> None:
     # The default since 15 writes every page to the WAL as well.
     strategy = "strategy file_copy" if admin.version >= 150000 else ""
     admin.run(
         f"create database {client.name(name)} template {client.name(source)} "
-        f"owner {client.name(owner)} allow_connections {connectable} {strategy}"
+        f"owner {client.name(owner)} allow_connections false {strategy}"
     )
 
 
