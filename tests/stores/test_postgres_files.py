@@ -84,8 +84,9 @@ def differences(server):
     [database] = server._snapshots["large"]["databases"]
     oids = dict(sql(server, "select datname, oid from pg_database", dbname="postgres"))
     folders = f"base/{oids['app']} base/{oids[database['template']]}"
+    lines = printed(server, f"diff -rq {folders} 2>&1; true")
     # A cache, which the restore's own session makes.
-    return printed(server, f"diff -rq {folders} 2>&1 | grep -v pg_internal.init; true")
+    return [line for line in lines if "pg_internal.init" not in line]
 
 
 @pytest.fixture(scope="module")
