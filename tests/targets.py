@@ -21,6 +21,8 @@ undone_by = "POST /refunds"
 refuse = {{ "POST /shipments" = 422 }}
 """
 CHARGE = "provider POST /charges"
+# The variables of a worker whose day has few polls.
+SELDOM = {"POLL": "60"}
 
 
 def toml(value):
@@ -34,12 +36,10 @@ def write(folder, traits="", tables="", env=None, **keys):
         "worker": TINY,
         "enqueue": [*TINY, "{job}"],
         "services": ["redis"],
-        "horizon": "1h",
         **keys,
     }
     lines = [f"{key} = {toml(value)}" for key, value in keys.items() if value is not None]
     variables = [f"{k} = {json.dumps(v)}" for k, v in {"TRAITS": traits, **(env or {})}.items()]
-    tables += "" if "[limit]" in tables else "\n[limit]\npolls = 40"
     path = folder / "crashsweep.toml"
     path.write_text("\n".join([*lines, tables, "[env]", *variables, ""]))
     return path
@@ -52,16 +52,16 @@ def write_shop(folder, traits="", tables=""):
 
 
 @contextmanager
-def recorded(path, **options):
+def recorded(path, *, early=False, **options):
     options = {"lanes": 1, "backend": "local", **options}
-    with open_session(load_target(path), Options(**options)) as session:
+    with open_session(load_target(path), Options(**options), early=early) as session:
         yield session
 
 
 def sweep(path, *faults, checks=(), **options):
-    with recorded(path, faults=faults, **options) as session:
+    with recorded(path, early=True, faults=faults, **options) as session:
         swept = Sweep(session, checks)
-        swept.run(swept.share())
+        swept.run_share()
         return swept.report()
 
 

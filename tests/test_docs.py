@@ -80,9 +80,8 @@ def test_every_fault_check_and_shortcut_is_described():
     assert set(names(tables("how-it-works.md", "Shortcuts")[0])) == set(shortcuts.COULD_HIDE)
 
 
-@pytest.mark.parametrize("figure", [f"{thresholds.POLLS:,}", "811 s"])
-def test_a_figure_stands_on_one_page(figure):
-    assert len([page for page in PAGES if figure in page.read_text()]) == 1
+def test_the_default_number_of_polls_stands_on_one_page():
+    assert len([page for page in PAGES if f"{thresholds.POLLS:,}" in page.read_text()]) == 1
 
 
 def test_what_each_framework_loses_and_repeats_is_what_its_example_expects():

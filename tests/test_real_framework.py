@@ -25,6 +25,6 @@ def test_rq_charges_twice_unless_it_sends_a_key(tmp_path, target, status, findin
     folder, env = prepare("rq-retry")
     saved = tmp_path / "report.json"
     command = [sys.executable, "-P", "-m", "crashsweep", "run", target, *SWEEP, "-n", "1"]
-    command += ["--json", saved, "--output", tmp_path, "--polls", "200"]
+    command += ["--json", saved, "--output", tmp_path]
     done = subprocess.run(command, cwd=folder, env=env, check=False)
     assert (done.returncode, found(jsonfile.read(saved))) == (status, findings)

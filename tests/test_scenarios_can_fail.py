@@ -21,7 +21,6 @@ class Redirected:
 
     def trial(self, _target, *faults, case="default"):
         keep_cases(self._target, case)
-        self._target.write_text('horizon = "10 min"\n' + self._target.read_text())
         self.last = self._chaos.trial(self._target, *faults, case=case)
         return self.last
 

@@ -4,11 +4,12 @@ python -m tests.analysis.recordings rq-retry    # records that example of scenar
 """
 
 import os
+import re
 import sys
 import tempfile
 import zipfile
 from ast import literal_eval
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from crashsweep.config.load import load_target
@@ -33,7 +34,7 @@ def load(name, scratch):
         archive.extractall(scratch)
 
     def literal(part):
-        return literal_eval((scratch / f"{part}.txt").read_text())
+        return literal_eval(re.sub(r": inf\b", ": 1e999", (scratch / f"{part}.txt").read_text()))
 
     def clean(part):
         facts = literal(part)
@@ -48,11 +49,13 @@ def record(name, scratch):
     [example] = find(name)
     os.environ.update(environment(example, example.sweeps[0]))
     target = load_target(example.folder / "crashsweep.toml")
-    with open_session(target, Options(lanes=1, polls=200, output=scratch / "output")) as session:
+    with open_session(target, Options(lanes=1, output=scratch / "output")) as session:
         [case] = target.cases
         profile = session.lanes.ask(RecordIdle(case))
-        (baseline, *cleans), _ = record_case(session.lanes, case, profile)
-        (scratch / "idle.txt").write_text(repr(asdict(baseline.idle_profile)))
+        baseline, *cleans = record_case(session.lanes, case, profile)
+        (scratch / "idle.txt").write_text(
+            repr(asdict(replace(baseline.idle_profile, minutes=set())))
+        )
         for part, run in zip(("first", "second"), cleans, strict=True):
             write_history(run.history, scratch / f"{part}.jsonl")
             facts = {k: set(v) if isinstance(v, frozenset) else v for k, v in asdict(run).items()}

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from crashsweep.analysis.baseline import masks, traffic
-from crashsweep.analysis.baseline.points import build_baseline, job_operations
+from crashsweep.analysis.baseline.loops import with_inner_turns
+from crashsweep.analysis.baseline.points import build_baseline, job_operations, points_of
 from crashsweep.analysis.baseline.status import job_status
 from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Command, Message
@@ -33,6 +34,28 @@ def test_a_write_that_comes_round_all_day_is_not():
     assert job_operations(events) == events[:2]
 
 
+def test_a_job_that_comes_round_again_has_the_points_of_its_first_cycle():
+    first = [write(0, "UPDATE feeds +job"), write(1, "INSERT entries +job")]
+    cycle = ("UPDATE feeds +job", "UPDATE entries +job")
+    later = [write(hour * 3600, shape) for hour in range(1, 24) for shape in cycle]
+    assert job_operations([*first, *later]) == first
+
+
+@pytest.mark.parametrize(
+    ("shapes", "swept"),
+    [
+        ("abababc", "abababc"),
+        ("xababababababy", "xab....ab..aby"),
+        ("aabaabaabaab", "aab...aabaab"),
+        ("abacadaeaf", "abacadaeaf"),
+        ("aaaaaxbbbb", "a.a.axb.bb"),
+    ],
+)
+def test_a_loop_is_swept_at_its_first_a_middle_and_its_last_turn(shapes, swept):
+    points = with_inner_turns(points_of(write(0, shape) for shape in shapes))
+    assert "".join("." if point.inner else point.shape for point in points) == swept
+
+
 def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     clean = replace(history(""), events=(write(0), write(0.1)))
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
@@ -41,7 +64,7 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     assert job_status(clean.events[:1], (), baseline, escalated=False) == "waiting"
 
 
-def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finished():
+def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_attempt_finished():
     call = replace(write(0, "POST /charges"), service="provider", call=1)
     clean = replace(history(""), events=(call, write(0.1)))
     recording = Recording(clean, ((2, ()),), frozenset(), 0, 0)
@@ -51,7 +74,7 @@ def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_worker_finis
 
     assert job_status([*clean.events, late], (), baseline, escalated=False) == "done"
     assert job_status([*clean.events, late], claimed, baseline, escalated=False) == "waiting"
-    assert job_status([*clean.events, call], (), baseline, escalated=False) == "waiting"
+    assert job_status([*clean.events, call], (), baseline, escalated=False) == "done"
     assert job_status([call, late], (), baseline, escalated=False) == "waiting"
 
 

@@ -51,17 +51,10 @@ def test_the_queues_own_table_is_left_alone():
 
 def digest(**more):
     run = leaving(order(more.get("job", JOB), **more.get("row", {})), job=more.get("job", JOB))
-    contents = run.contents("final")
-    exact = digests.exact(run, contents, SHOP.baseline, NOW)
-    return exact, digests.substance(run, contents, SHOP.baseline)
+    return digests.substance(run, run.contents("final"), SHOP.baseline)
 
 
-def test_stores_are_exactly_alike_only_if_all_but_ids_and_times_is():
+def test_ids_times_and_attempts_are_not_of_the_substance_and_a_number_is():
     assert digest(job="999888777", row={"salt": "z", "at": "2027-01-06T00:00:00"}) == digest()
-    for row in ({"total": "6"}, {"tries": "2"}, {"at": "2030-01-01T00:00:00"}):
-        assert digest(row=row)[0] != digest()[0]
-
-
-def test_attempts_are_not_of_the_substance_and_a_number_is():
-    assert digest(row={"tries": "2"})[1] in SHOP.baseline.ends
-    assert digest(row={"total": "6"})[1] not in SHOP.baseline.ends
+    assert digest(row={"tries": "2"}) in SHOP.baseline.ends
+    assert digest(row={"total": "6"}) not in SHOP.baseline.ends

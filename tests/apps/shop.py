@@ -60,7 +60,7 @@ def packed(order):
 
 
 def work():
-    db = None
+    db, began = None, time.time()
     while True:
         try:
             db = db or connect()
@@ -69,7 +69,7 @@ def work():
                 (handle_in_one if "reads-once" in TRAITS else handle)(db, json.loads(text)["order"])
         except (OSError, psycopg.Error):
             db = None
-        time.sleep(20)
+        time.sleep(min(max(20, (time.time() - began) / 20), 300))
 
 
 def enqueue(order):

@@ -65,6 +65,7 @@ class Redis:
 
 redis = Redis()
 stopping = threading.Event()
+unsure = []
 
 
 class Transient(OSError):
@@ -256,6 +257,12 @@ def handle(job, attempt):
     except OSError as error:
         if "tidies" in TRAITS:
             TRAITS.add("untidy")
+        if "remembers" in TRAITS:
+            unsure.append(job)
+            return finish(job, "unsure")
+        while "hangs-renewing" in TRAITS:
+            time.sleep(LEASE / 3)
+            redis("ZADD", "jobs", "XX", time.time() + LEASE, job)
         if "parks" in TRAITS:
             return retry(job, attempt, 10**9)
         if "times-out" in TRAITS:
@@ -318,7 +325,7 @@ def sign_off():
 
 
 def work():
-    polls = errors = 0
+    polls, errors, busy = 0, 0, time.time()
     if "one-at-a-time" in TRAITS:
         alone = socket.socket(socket.AF_UNIX)
         alone.bind(f"\0{os.getcwd()}")  # noqa: PTH109
@@ -333,20 +340,24 @@ def work():
                 put_back()
             if polls % int(os.environ.get("EVERY", "1000000000")) == 0:
                 put_back()
+            if unsure and polls % 500 == 0:
+                perform(unsure.pop(), 2)
             if claimed := claim():
                 handle(*claimed)
+                busy = time.time()
                 continue
             if "untidy" in TRAITS:
                 redis("DEL", "scratch")
         except OSError:
-            errors += 1
+            errors, busy = errors + 1, time.time()
             if "crashes" in TRAITS:
                 raise
             if "hangs" in TRAITS or ("tires" in TRAITS and errors > 5):
                 stopping.wait()
             if "sulks" in TRAITS:
                 stopping.wait(1200)
-        stopping.wait(float(os.environ.get("POLL", "1")))
+        # Unless told its pace, it polls less often the longer it has had nothing to do.
+        stopping.wait(float(os.environ.get("POLL", min(max(1, (time.time() - busy) / 20), 300))))
     if "signs-off" in TRAITS:
         sign_off()
 

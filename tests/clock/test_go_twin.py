@@ -19,8 +19,6 @@ from tests.oracle.test_slice import assert_agrees
 from tests.targets import found, sweep
 
 DRAWN = 5
-# The stores for which the twin has a client.
-SPOKEN = ("redis", "postgres")
 # What the Python worker sends, and its timers in nanoseconds, each divided by the argument.
 REQUESTS = """
 import json, re, sys, links, stores, worker
@@ -33,6 +31,11 @@ print(json.dumps(given | {name: seconds * 10**9 // faster for name, seconds in t
 """
 
 Use = Callable[..., None]
+
+
+def spoken(design: Design) -> bool:
+    """The twin has a client for two stores, and no heartbeat."""
+    return design.store in ("redis", "postgres") and design.heartbeat == "none"
 
 
 @pytest.fixture(scope="session")
@@ -67,7 +70,7 @@ def test_a_sweep_keeps_the_virtual_clock_and_says_that_the_app_is_not_confined(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name].store in SPOKEN])
+@pytest.mark.parametrize("name", [name for name in NAMED if spoken(NAMED[name])])
 def test_a_worker_that_is_easy_to_misjudge(in_go: Use, name: str) -> None:
     in_go(NAMED[name])
     assert_agrees(examine(NAMED[name], ["default"]))
@@ -76,7 +79,7 @@ def test_a_worker_that_is_easy_to_misjudge(in_go: Use, name: str) -> None:
 @pytest.mark.slow
 @pytest.mark.parametrize("index", range(DRAWN))
 def test_a_drawn_worker(in_go: Use, index: int) -> None:
-    in_go(design := [each for each in drawn(4 * DRAWN, 0) if each.store in SPOKEN][index])
+    in_go(design := [each for each in drawn(12 * DRAWN, 0) if spoken(each)][index])
     assert_agrees(examine(design, ["default"]))
 
 

@@ -101,7 +101,7 @@ def test_the_four_scenarios_give_the_same_verdicts_on_containers(native, tmp_pat
 
 def test_a_naive_worker_has_the_same_findings_on_containers(tmp_path):
     flags = [f"--fault={name}" for name in ("timeout", "disconnect", "restart")]
-    flags += ["--point=redis BRPOP*", "--point=provider *", "--horizon=10m"]
+    flags += ["--point=redis BRPOP*", "--point=provider *"]
     with ThreadPoolExecutor() as pool:
         (containers, _), (processes, _) = pool.map(
             lambda backend: sweep_naive(tmp_path / backend, *flags, f"--backend={backend}"),

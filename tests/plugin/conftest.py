@@ -17,7 +17,6 @@ INI = """
 crashsweep_backend = local
 crashsweep_network = builtin
 crashsweep_lanes = 1
-crashsweep_horizon = 10s
 """
 
 

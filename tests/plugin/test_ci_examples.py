@@ -45,7 +45,7 @@ def test_the_pipeline_gives_the_template_only_inputs_that_it_has():
 
 
 def test_a_gate_is_inconclusive_until_it_has_every_shard(project, artifacts):
-    project.target(horizon="10s")
+    project.target()
     folder, report = project.path, project.path / "crashsweep-report"
     nothing = github(folder, artifacts, command="report")
     assert (nothing.status, nothing.outputs["verdict"]) == (3, "inconclusive")

@@ -35,8 +35,8 @@ def test_a_failure_is_one_window_and_the_next_run_repeats_only_that(project, mon
     result.assert_outcomes(failed=1, passed=1)
     result.stdout.fnmatch_lines(
         [
-            "crashsweep.toml::default::kill SUBPASSED[[]kill before provider POST /charges]*",
             "crashsweep.toml::default::kill SUBFAILED[[]kill after provider POST /charges]*",
+            "crashsweep.toml::default::kill SUBPASSED[[]kill before provider POST /charges]*",
             "crashsweep.toml::default::kill SUBFAILED[[]kill before redis LREM claimed]*",
             "FAILED duplicate-effect: POST /charges took effect twice",
             "  window  from after  provider POST /charges",
@@ -116,11 +116,11 @@ def test_an_accepted_failure_is_an_xfail_and_junit_has_a_case_for_each_item_and_
     suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
     assert [(case.get("name"), [child.tag for child in case]) for case in suite] == [
         ("kill", ["skipped"]),
-        ("kill[kill before provider POST /charges]", []),
         ("kill[kill after provider POST /charges]", ["skipped"]),
+        ("kill[kill before provider POST /charges]", []),
         ("disconnect", ["failure"]),
-        ("disconnect[disconnect before provider POST /charges]", []),
         ("disconnect[disconnect after provider POST /charges]", ["failure"]),
+        ("disconnect[disconnect before provider POST /charges]", []),
         ("accepts", []),
     ]
     counts = [suite.get(name) for name in ("tests", "failures", "errors", "skipped")]

@@ -92,7 +92,8 @@ def test_a_crash_mid_compensation(tmp_path, traits, check, message):
     ],
 )
 def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, check):
-    report = sweep(write(tmp_path, traits), fault, points=(FINISH,))
+    polls = {"POLL": "1"} if check == "stranded-claim" else {}
+    report = sweep(write(tmp_path, traits, env=polls), fault, points=(FINISH,))
     assert set(found(report)) - {"state-differs"} == {check}
     assert report.verdict == ("pass" if CHECKS[check].warning else "fail")
 
@@ -109,7 +110,7 @@ def test_a_worker_that_does_not_go_on_or_stop_properly(tmp_path, traits, fault, 
 )
 @pytest.mark.slow
 def test_retries_that_never_end_or_never_pause(tmp_path, traits, fault, check, words):
-    path = write(tmp_path, traits, "[limit]\npolls = 40\nattempts = 12", {"LEASE": "40"})
+    path = write(tmp_path, traits, "[limit]\nattempts = 12", {"LEASE": "40"})
     report = sweep(path, fault, strict=True, points=(CHARGE,))
     assert list(found(report)) == [check]
     assert words in first(report).message

@@ -26,7 +26,7 @@ FINISH = "redis MULTI (SET order:*)"
     ],
 )
 def test_a_fault_alone_causes_its_finding(tmp_path, fault, traits, point, check, harmless):
-    path = write(tmp_path, traits, horizon="20m", grace="6s")
+    path = write(tmp_path, traits, grace="6s")
     report = sweep(path, fault, harmless, points=(point,))
     assert check in found(report)
     assert {t.faults[0].fault for t in report.trials if t.findings} == {fault}
@@ -34,9 +34,7 @@ def test_a_fault_alone_causes_its_finding(tmp_path, fault, traits, point, check,
 
 
 def test_race_and_freeze_cannot_pass_if_no_second_worker_can_start(tmp_path):
-    report = sweep(
-        write(tmp_path, "one-at-a-time", horizon="5m"), "race", "freeze", points=(CHARGE,)
-    )
+    report = sweep(write(tmp_path, "one-at-a-time"), "race", "freeze", points=(CHARGE,))
     assert [trial.verdict for trial in report.trials] == ["inconclusive"] * 4
     assert "a second worker exited with status 1 before it asked" in report.trials[0].reason
 
@@ -50,12 +48,12 @@ def test_a_lock_that_an_idle_worker_takes_is_a_point(tmp_path):
 
 def test_a_job_cannot_end_while_an_idle_point_is_held(tmp_path):
     point = "redis INCR turns (idle)"
-    path = write(tmp_path, "counts-turns no-expiry", horizon="5m")
+    path = write(tmp_path, "counts-turns no-expiry")
     assert found(sweep(path, "kill", points=(point,))) == {"lost-effect": [f"kill after {point}"]}
 
 
 def test_a_limit_to_the_attempts_can_be_raised(tmp_path):
-    few = sweep(write(tmp_path, tables="[limit]\nattempts = 3\npolls = 200"), "always-500")
+    few = sweep(write(tmp_path, tables="[limit]\nattempts = 3"), "always-500")
     assert "raise `attempts` under [limit]" in few.trials[0].findings[0].fix
 
 
@@ -65,7 +63,7 @@ def test_a_worker_that_exits_on_a_timer_of_its_own_is_not_excused(tmp_path):
 
 
 def test_a_worker_that_looks_for_jobs_seldom_has_not_stalled(tmp_path):
-    path = write(tmp_path, env={"POLL": "600"}, horizon="4h")
+    path = write(tmp_path, env={"POLL": "600"})
     assert found(sweep(path, "disconnect", points=(FINISH,))) == {}
 
 

@@ -6,9 +6,10 @@ from itertools import cycle
 import pytest
 
 from crashsweep.analysis.checks.judge import Judgement
-from crashsweep.lane.messages import RunResult
+from crashsweep.lane.messages import Blind, RunResult
 from crashsweep.model.plan import Point
 from crashsweep.model.result import Finding
+from crashsweep.model.thresholds import POLLS
 from crashsweep.sweep.confirm import Judged, confirm
 from crashsweep.sweep.plans import equivalents
 from tests.analysis.histories import criteria, history
@@ -29,30 +30,67 @@ def test_the_sides_of_a_read_are_one_trial_unless_a_lock_may_outlast_it(fault, p
     assert len(equivalents("default", [point], fault, (), share=True)) == runs
 
 
-def confirmed(fast, careful, check="duplicate-effect"):
-    """Each of `fast` and `careful` says, run after run, whether the check has a finding."""
-    run = RunResult(replace(history("pay pay"), late_from=1), {}, 0)
-    fails = {False: cycle(fast), True: cycle(careful)}
+LATE = Blind(windows=frozenset([(50, 60)]))
 
-    def attempt(fine):
-        findings = (Finding(check, "twice"),) * next(fails[bool(fine)])
+
+def confirmed(quick, careful, check="duplicate-effect", blind=LATE, cold=None):
+    """Each of these says, run after run, whether the check has a finding. `cold` is quick too."""
+    fails, cares = {"quick": cycle(quick), "careful": cycle(careful), "cold": cycle(cold or [])}, []
+
+    def attempt(care, warm):
+        cares.append(care)
+        kind = "careful" if care else "quick" if warm or not cold else "cold"
+        run = RunResult(history("pay pay"), {}, 0, blind=blind, warm=warm and bool(cold))
+        findings = (Finding(check, "twice"),) * next(fails[kind])
         return Judged(run, Judgement(findings), frozenset(f.check for f in findings))
 
-    return confirm(attempt(None), attempt, criteria(history("pay")).baseline, exact=False)
+    return confirm(attempt(None, True), attempt, criteria(history("pay")).baseline, POLLS), cares
 
 
-@pytest.mark.parametrize("check", ["duplicate-effect", "lost-effect"])
-def test_a_failure_that_comes_once_is_flaky_however_big_the_steps(check):
-    result = confirmed([1, 0, 0], [0], check)
-    assert (result.shown.failures, result.flaky) == ({check}, (1, 5))
+@pytest.mark.parametrize(
+    ("fails", "check", "blind", "polls"),
+    [
+        (0, "", LATE, []),
+        (1, "duplicate-effect", Blind(), []),
+        (1, "duplicate-effect", LATE, [0]),
+        (1, "lost-effect", Blind(), [60]),
+        (1, "lost-effect", Blind(hurt=True, may_remember=True), [1000]),
+        (0, "", Blind(hurt=True, may_remember=True), [POLLS]),
+        (0, "", Blind(skipped_a_beat=True), [0]),
+    ],
+)
+def test_a_run_is_replayed_only_where_a_shortcut_may_have_mattered(fails, check, blind, polls):
+    _, cares = confirmed([fails], [fails], check, blind)
+    assert [care.polls for care in cares[1:]] == polls
+
+
+def test_an_effect_that_was_seen_once_is_a_failure():
+    result, _ = confirmed([1, 0, 0], [0])
+    assert (result.shown.failures, result.flaky) == ({"duplicate-effect"}, (1, 3))
+
+
+def test_any_other_failure_that_comes_once_is_inconclusive_and_shows_both_runs():
+    result, _ = confirmed([1, 0, 0], [0], "slow-shutdown")
+    assert result.shown.failures == set()
+    assert "One has slow-shutdown (twice), and another no failure" in result.shown.judgement.doubt
 
 
 def test_a_duplicate_that_comes_with_late_timers_only_and_always_is_a_warning():
-    result = confirmed([1], [0])
+    result, _ = confirmed([1], [0])
     assert (result.shown.failures, len(result.runs)) == (set(), 8)
     assert [(finding.check, finding.warning) for finding in result.late] == [("late-timer", True)]
 
 
+def test_a_duplicate_that_comes_with_warm_starts_only_and_always_is_theirs():
+    result, _ = confirmed([1], [0], cold=[0])
+    assert (result.shown.failures, result.late, result.warm_differs) == (set(), [], True)
+
+
 def test_a_job_that_is_lost_only_in_big_steps_is_not_lost():
-    result = confirmed([1], [0], "lost-effect")
-    assert (result.shown.failures, result.late) == (set(), [])
+    result, _ = confirmed([1], [0], "lost-effect")
+    assert (result.shown.failures, result.shown.judgement.doubt, result.late) == (set(), None, [])
+
+
+def test_what_only_the_careful_run_finds_stands():
+    result, _ = confirmed([0], [1], blind=Blind(may_remember=True))
+    assert (result.shown.failures, result.flaky) == ({"duplicate-effect"}, None)

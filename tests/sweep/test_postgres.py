@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from crashsweep import read_history
 from crashsweep.sweep.run import Sweep
 from tests.targets import CHARGE, found, recorded, write_shop
 
@@ -40,7 +41,7 @@ def test_a_job_is_over_though_its_retry_skips_a_read_that_the_process_has_cached
     with recorded(write_shop(tmp_path, "reads-once"), points=(CHARGE,)) as session:
         report = swept(session, "http-500")
     assert found(report) == {}
-    assert not any("poll-limit" in trial.shortcuts for trial in report.trials)
+    assert not any(read_history(f"{t.saved}/history.jsonl").unsettled for t in report.trials)
 
 
 @pytest.mark.slow

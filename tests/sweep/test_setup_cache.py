@@ -7,7 +7,7 @@ import pytest
 
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
-from crashsweep.sweep import setup_cache
+from crashsweep.sweep import cache
 from crashsweep.sweep.session import open_session
 from tests.targets import APPS, write
 
@@ -33,10 +33,10 @@ def project(tmp_path, monkeypatch):
     for name, text in {**files, "migrate.py": SETUP, "notes": ""}.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
-    monkeypatch.setattr(setup_cache, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PACKAGES", str(tmp_path / "packages"))
     state = '[state]\nschema = { redis = "GET schema" }'
-    write(home, "", state, setup=[sys.executable, "-SB", "migrate.py"], horizon="1 min")
+    write(home, "", state, setup=[sys.executable, "-SB", "migrate.py"])
     return home
 
 
@@ -71,7 +71,7 @@ def test_only_a_change_to_what_it_read_makes_it_run_again(project, monkeypatch):
     assert schema(project) == ("bcwltx", 8)
     assert schema(project, fresh=True) == ("bcwltx", 9)
     assert schema(project) == ("bcwltx", 9)
-    monkeypatch.setattr(setup_cache, "identity", lambda *_: ["a newer server"])
+    monkeypatch.setattr(cache, "identity", lambda *_: ["a newer server"])
     assert schema(project) == ("bcwltx", 10)
 
 

@@ -37,7 +37,6 @@ def hooked(folder, flaws="", hook=HOOK):
 def test_a_worker_that_cron_runs_passes_with_a_key_and_fails_without(tmp_path, schedule):
     report = sweep(cron(tmp_path, **schedule), "kill", "freeze", points=(CHARGE,))
     assert found(report) == {}
-    assert "fewer-runs" in report.trials[0].shortcuts or "cron" in schedule
     report = sweep(cron(tmp_path, "no-key", **schedule), "kill")
     assert f"kill after {CHARGE}" in found(report)["duplicate-effect"]
 
@@ -48,15 +47,16 @@ def test_cron_runs_at_its_time_and_at_no_other(tmp_path):
     assert charge.at == pytest.approx(17 * 60 - 7, abs=0.5)
 
 
-def test_a_job_that_waits_gets_every_run_of_its_schedule(tmp_path):
+@pytest.mark.slow
+def test_a_job_that_waits_gets_the_run_of_its_schedule_that_would_recover_it(tmp_path):
     """Each run starts from a copy, and must still read the time for itself."""
 
-    def lost(at):
-        path = cron(tmp_path, "no-expiry", {"AT": at}, every="1 min")
+    def lost(**env):
+        path = cron(tmp_path, "no-expiry", env, every="1 min")
         return "lost-effect" in found(sweep(path, "kill", points=(CHARGE,)))
 
-    assert not lost("09:43")
-    assert lost("23:00")
+    assert not lost(AT="23:43")
+    assert lost()
 
 
 def test_a_request_that_is_retried_with_its_own_id_survives_each_fault_of_the_handler(tmp_path):

@@ -43,7 +43,7 @@ def test_a_frozen_worker_keeps_the_message_that_it_fetched():
 
 def test_a_standard_queue_delivers_twice_to_a_worker_that_starts_warm(tmp_path):
     tables = '[service.sqs.settings]\nqueues = "orders"'
-    path = shop(tmp_path, "sqs", "", tables, {"QUEUE": "orders"}, horizon="3 min")
+    path = shop(tmp_path, "sqs", "", tables, {"QUEUE": "orders"})
     report = sweep(path, "deliver-twice", points=("sqs Delete*",))
     assert found(report) == {"duplicate-effect": ["deliver-twice after sqs DeleteMessage orders"]}
     assert report.start == "warm"
@@ -76,7 +76,7 @@ def test_a_ttl_and_the_consumer_timeout_run_on_virtual_time(tmp_path, kind):
     first, second, *_ = calls(report, f"http-500 before {CHARGE}")
     assert 600 <= first < 660
     assert 1800 <= second - first < 2200
-    assert all("filled-heartbeats" in trial.shortcuts for trial in report.trials)
+    assert all("late-timers" in trial.shortcuts for trial in report.trials)
 
 
 @pytest.mark.slow

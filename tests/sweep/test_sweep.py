@@ -8,7 +8,6 @@ import pytest
 from crashsweep import read_history
 from crashsweep.hosting.binaries import find_toxiproxy
 from crashsweep.model.errors import OwnBug, RigFailure
-from crashsweep.report.merge import merge
 from crashsweep.report.windows import windows
 from crashsweep.sweep.run import Sweep
 from tests.targets import CHARGE, STATE, TINY, found, recorded, sweep, write
@@ -38,18 +37,6 @@ def test_shared_results_find_the_same_windows_as_running_every_trial(tmp_path):
     assert spans[0] == spans[1] != []
 
 
-@pytest.mark.slow
-def test_lanes_and_shards_change_no_verdict(tmp_path):
-    path = write(tmp_path, "no-key")
-    one = sweep(path, "kill")
-    with recorded(path, faults=("kill",), lanes=3) as session:
-        shards = [swept(session, shard=(index, 3)) for index in (1, 2, 3)]
-    assert verdicts(merge(shards)) == verdicts(one)
-    assert [p.name for p in shards[0].cases[0].points] == [p.name for p in one.cases[0].points]
-    assert (shards[0].verdict, merge(shards).verdict) == ("pass", "fail")
-    assert merge(shards[:1]).verdict == "inconclusive"
-
-
 @pytest.mark.skipif(not find_toxiproxy(), reason="Toxiproxy is not installed")
 @pytest.mark.slow
 def test_toxiproxy_and_the_relay_give_the_same_verdicts(tmp_path):
@@ -74,8 +61,7 @@ def test_the_printed_accept_entry_accepts_the_window_and_goes_stale_with_the_fix
     assert part.verdict == "pass"
 
 
-@pytest.mark.parametrize(("start", "times"), [("cold", 5), ("auto", 6)])
-def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path, start, times):
+def test_a_failure_that_does_not_repeat_is_inconclusive_with_its_rate(tmp_path):
     runs = []
 
     def fails_once(history):
@@ -83,13 +69,15 @@ def test_a_failure_that_does_not_repeat_is_flaky_with_its_rate(tmp_path, start, 
         assert len(runs) > 1, "only the first time"
 
     path = write(tmp_path)
-    [trial] = sweep(path, "kill", points=("redis EVAL*",), checks=[fails_once], start=start).trials
-    assert (trial.verdict, trial.flaky) == ("fail", (1, times))
+    [trial] = sweep(path, "kill", points=("redis EVAL*",), checks=[fails_once]).trials
+    assert (trial.verdict, trial.flaky) == ("inconclusive", (1, 3))
+    assert "One has fails-once (only the first time" in trial.reason
 
 
 def test_a_fault_that_never_fires_is_inconclusive(tmp_path):
     worker = ["sh", "-c", f"test -e changed && export TRAITS=put; exec {' '.join(TINY)}"]
-    with recorded(write(tmp_path, worker=worker), faults=("kill",), points=(CHARGE,)) as session:
+    only = {"faults": ("kill",), "points": (CHARGE,), "start": "cold"}
+    with recorded(write(tmp_path, worker=worker), **only) as session:
         (tmp_path / "changed").touch()
         report = swept(session)
     assert report.verdict == "inconclusive"
@@ -97,7 +85,7 @@ def test_a_fault_that_never_fires_is_inconclusive(tmp_path):
 
 
 def test_a_sweep_that_stops_at_the_first_failure_tries_the_provider_calls_first(tmp_path):
-    report = sweep(write(tmp_path, "gives-up"), "kill", "http-429", exitfirst=True)
+    report = sweep(write(tmp_path, "no-key"), "kill", "http-429", exitfirst=True)
     assert {t.faults[0].point for t in report.trials if not t.same_as} == {CHARGE}
     assert report.verdict == "fail"
 

@@ -1,6 +1,7 @@
 """The clock must not change a verdict."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -8,10 +9,20 @@ from crashsweep import Operation
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.lane.lane import TRIAL_REPEATS
 from crashsweep.model.errors import CannotRun
-from crashsweep.sweep.pool import LanePool
-from tests.targets import CHARGE, TINY, found, recorded, sweep, write
+from tests.targets import APPS, CHARGE, SELDOM, TINY, found, recorded, sweep, write
 
 virtual = pytest.mark.skipif(bool(unavailable()), reason=str(unavailable()))
+DAILY = """
+import sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("SADD", "subscribers", sys.argv[1]))
+while True:
+    tiny.redis("PING")
+    if time.strftime("%H:%M", time.gmtime()) == "09:12":
+        for job in tiny.redis("SMEMBERS", "subscribers"):
+            tiny.call("POST", "/charges", order=job)
+    time.sleep(60 - time.time() % 60)
+"""
 
 
 def second_call(report):
@@ -21,7 +32,7 @@ def second_call(report):
 
 @virtual
 def test_an_hour_of_recovery_takes_an_hour_of_virtual_time(tmp_path):
-    path = write(tmp_path, "no-key", env={"LEASE": "3600"}, horizon=None)
+    path = write(tmp_path, "no-key", env={"LEASE": "3600", "POLL": "1"})
     report = sweep(path, "kill", points=(CHARGE,))
     assert second_call(report) == pytest.approx(3600, abs=3)
     assert report.trials[-1].virtual_s >= 24 * 3600
@@ -31,7 +42,9 @@ def test_an_hour_of_recovery_takes_an_hour_of_virtual_time(tmp_path):
 @pytest.mark.parametrize(("lease", "duplicates"), [("811", True), ("590", False), ("61", False)])
 @pytest.mark.slow
 def test_a_guard_key_protects_only_while_it_lives(tmp_path, lease, duplicates):
-    report = sweep(write(tmp_path, "guard no-key", env={"LEASE": lease}), "kill", points=(CHARGE,))
+    report = sweep(
+        write(tmp_path, "guard no-key", env={"LEASE": lease, "POLL": "1"}), "kill", points=(CHARGE,)
+    )
     assert ("duplicate-effect" in found(report)) == duplicates
 
 
@@ -50,36 +63,76 @@ def test_a_healthy_job_that_sleeps_for_minutes_keeps_its_lease(tmp_path):
 @pytest.mark.slow
 def test_recovery_by_a_count_or_by_the_time_of_day_is_seen(tmp_path, recovery, traits, fault):
     """A shelved job looks complete: it has made its effect, and its last write."""
-    path = write(tmp_path, f"no-key {traits}", "[limit]\npolls = 1000", recovery, horizon="2h")
+    path = write(tmp_path, f"no-key {traits}", env=recovery | {"POLL": "5"})
     report = sweep(path, fault, points=(CHARGE,))
     assert found(report) == {"duplicate-effect": [f"{fault} after {CHARGE}"]}
 
 
 @virtual
-def test_a_stuck_state_is_watched_once_and_the_next_trial_says_so(tmp_path):
-    report = sweep(write(tmp_path, "no-expiry"), "kill", points=(CHARGE,))
-    lost, charged = report.trials
-    assert "is still there after 1 h" in lost.findings[0].message
-    assert {"seen-state", "poll-limit"} <= set(charged.shortcuts)
-    assert report.thresholds["polls"] == 40
+def test_a_repeat_from_memory_by_a_count_is_seen_and_so_is_a_recovery(tmp_path):
+    path = write(tmp_path, "remembers no-key", env=SELDOM)
+    report = sweep(path, "http-500")
+    assert found(report)["duplicate-effect"] == [f"http-500 after {CHARGE}"]
+    assert "lost-effect" not in found(report)
 
 
 @virtual
-def test_two_lanes_do_not_both_give_one_state_its_polls(tmp_path, monkeypatch):
-    taught, share = [], LanePool._share
-    monkeypatch.setattr(LanePool, "_share", lambda *a: (taught.append(a[2].polls), share(*a)))
-    path = write(tmp_path, "no-expiry", "[limit]\npolls = 400")
-    report = sweep(path, "kill", points=(CHARGE,), lanes=2)
-    assert sum(map(bool, taught)) == 1
-    assert found(report) == {
-        "lost-effect": [f"kill before {CHARGE}"],
-        "state-differs": [f"kill after {CHARGE}"],
-    }
+@pytest.mark.slow
+def test_a_worker_that_hangs_and_renews_its_lease_keeps_the_job_from_another(tmp_path):
+    path = write(tmp_path, "hangs-renewing", env=SELDOM | {"LEASE": "180"}, workers=2)
+    assert found(sweep(path, "http-429")) == {"lost-effect": [f"http-429 before {CHARGE}"]}
+
+
+@virtual
+def test_a_daily_job_runs_once_in_a_clean_run(tmp_path):
+    (tmp_path / "daily.py").write_text(DAILY)
+    command = [sys.executable, "-S", "daily.py"]
+    keys = {"worker": command, "enqueue": [*command, "{job}"], "env": {"PYTHONPATH": str(APPS)}}
+    with recorded(write(tmp_path, **keys)) as session:
+        report = session.report()
+    assert (report.problems, report.cases[0].effects) == ((), {"POST /charges": 1})
+
+
+@virtual
+def test_a_long_step_drops_no_connection_that_is_in_use(tmp_path):
+    settings = "[service.redis.settings]\ntimeout = 600"
+    report = sweep(write(tmp_path, "hangs", settings, SELDOM), "http-429")
+    assert found(report) == {}
+    assert "fewer-polls" in report.trials[0].shortcuts
+
+
+@virtual
+def test_a_worker_that_says_goodbye_after_each_poll_keeps_its_long_steps(tmp_path):
+    polite = """import tiny
+claim = tiny.claim
+def once():
+    found = claim()
+    tiny.redis("QUIT")
+    tiny.redis.link.read()
+    tiny.redis.link = None
+    return found
+tiny.claim = once
+tiny.work()"""
+    keys = {"worker": [sys.executable, "-S", "-c", polite], "env": {"PYTHONPATH": str(APPS)}}
+    with recorded(write(tmp_path, **keys), early=True) as session:
+        profile = session.recorded.criteria["default"].baseline.idle_profile
+    assert profile.longest_step > 86_400
+
+
+@virtual
+def test_what_a_done_job_costs_does_not_follow_the_length_of_the_day(tmp_path):
+    polls = []
+    sweep(
+        write(tmp_path, env={"POLL": "1"}),
+        "http-429",
+        checks=[lambda history: polls.append(history.polls)],
+    )
+    assert 0 < polls[0] < 50
 
 
 @virtual
 def test_the_exact_clock_takes_no_shortcut_and_finds_the_same(tmp_path):
-    path = write(tmp_path, "no-key", horizon="5m")
+    path = write(tmp_path, "no-key", env={"POLL": "1"}, horizon="5m")
     fast = sweep(path, "kill", points=(CHARGE,))
     exact = sweep(path, "kill", points=(CHARGE,), clock="exact", exhaustive=True)
     assert found(exact) == found(fast) != {}
@@ -117,8 +170,8 @@ def test_the_real_clock_finds_the_same_duplicate(tmp_path):
 
 @pytest.mark.slow
 def test_on_the_real_clock_a_waiting_job_is_inconclusive_without_a_horizon(tmp_path, monkeypatch):
-    monkeypatch.setattr("crashsweep.sweep.session.HORIZONS", {"real": 2.0})
-    path = write(tmp_path, "no-key", horizon=None)
+    monkeypatch.setattr("crashsweep.sweep.mode.HORIZONS", {"real": 2.0, "virtual": 86400.0})
+    path = write(tmp_path, "no-key")
     report = sweep(path, "kill", points=(CHARGE,), clock="real", lanes=2)
     assert [trial.verdict for trial in report.trials] == ["inconclusive"] * 2
     assert "Set `horizon`" in report.trials[0].reason
@@ -131,13 +184,16 @@ def test_a_worker_that_keeps_real_time_gets_the_real_clock_or_a_refusal(tmp_path
         sweep(path, "kill", clock="virtual")
     with recorded(path) as session:
         assert session.recorded.config.clock == "real"
-        assert "does not see virtual time" in session.recorded.notes[0]
+        assert "does not see virtual time" in session.report().notes[0]
 
 
 @virtual
 def test_a_timeout_that_counts_ticks_fires_on_time(tmp_path):
     path = write(
-        tmp_path, "counts-ticks", '[fault.timeout]\nduration = "forever"', {"LEASE": "900"}
+        tmp_path,
+        "counts-ticks",
+        '[fault.timeout]\nduration = "forever"',
+        {"LEASE": "900", "POLL": "1"},
     )
     report = sweep(path, "timeout", points=(CHARGE,))
     [after] = [trial for trial in report.trials if trial.id == f"timeout after {CHARGE}"]

@@ -36,10 +36,8 @@ def test_warm_and_cold_sweeps_agree(tmp_path, traits):
     assert (warm.start, cold.start) == ("warm", "cold")
     assert verdicts(warm) == verdicts(cold)
     assert bool(found(warm)) == bool(traits)
-    assert not any("warm-start" in trial.shortcuts for trial in cold.trials)
-    for trial in warm.trials:
-        if trial.verdict == "fail" and "window-ends" not in trial.shortcuts:
-            assert "warm-start" not in trial.shortcuts
+    for trial in (t for t in warm.trials if t.verdict == "fail" and not t.same_as):
+        assert "imported" in trial.logs["worker 1"]
 
 
 def test_a_warm_worker_does_not_import_again(tmp_path):
@@ -57,7 +55,7 @@ def test_a_librarys_look_at_the_time_ends_the_imports_unless_many_follow(tmp_pat
     path = target(tmp_path, library=library, main=main)
     for number in range(modules):
         (tmp_path / LIBRARY).with_name(f"m{number}.py").touch()
-    last = sweep(path, "kill", points=(CHARGE,)).trials[-1]
+    last = sweep(path, "kill", points=(CHARGE,)).trials[0]
     logs = "".join(log.read_text() for log in Path(last.saved).glob("*.log"))
     assert ("warm-start" in last.shortcuts, "late" in logs) == (True, not modules)
 
@@ -124,16 +122,11 @@ def sweep_of_notes(path):
     return sweep(path, "disconnect", points=("redis SADD*",))
 
 
-def test_probes_that_fail_alike_are_replayed_at_the_ends_of_their_window(tmp_path):
-    report = sweep_of_notes(target(tmp_path, main=SULK))
-    stalled = [t for t in report.trials if t.id in found(report)["stalled-worker"]]
-    assert all(trial.id.endswith("then probe") for trial in stalled)
-    assert ["window-ends" in t.shortcuts for t in stalled] == [False, *[True] * 4, False]
-
-
 @pytest.mark.slow
-def test_a_probe_that_fails_only_warm_vouches_for_no_other(tmp_path):
+def test_once_a_trial_fails_only_warm_each_pass_is_run_again_cold(tmp_path):
     main = f"if library.PID != os.getpid():\n    {SULK}"
     report = sweep_of_notes(target(tmp_path, library="PID = os.getpid()", main=main))
     assert (report.start, found(report)) == ("cold", {})
     assert any("only warm ones failed" in note and "then probe" in note for note in report.notes)
+    ran = (trial for trial in report.trials if trial.saved)
+    assert all("imported" in Path(trial.saved, "worker-1.log").read_text() for trial in ran)

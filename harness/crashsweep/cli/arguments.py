@@ -40,8 +40,9 @@ def parser() -> ArgumentParser:
     run.add_argument("targets", nargs="*", metavar="TARGET", help=TARGET)
     _selection(run)
     run.add_argument("--shard", metavar="I/N", help="run the Ith of N equal parts")
-    run.add_argument("--exhaustive", action="store_true", help="carry nothing between trials")
+    run.add_argument("--exhaustive", action="store_true", help="run and watch every trial whole")
     run.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failure")
+    run.add_argument("--budget", metavar="TIME", help="stop after this long, such as 2m")
     _judging(run)
 
     points = command("points", "sweeps:points", "record the job and list its points")

@@ -19,6 +19,7 @@ from pathlib import Path
 from crashsweep.cli import output
 from crashsweep.cli.arguments import options_of
 from crashsweep.cli.sweeps import sweep_of
+from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
 from crashsweep.hosting.binaries import cache_folder
@@ -41,17 +42,18 @@ SHORT_TIMERS = {
     "WORKER_FIRST_PAUSE": "0.5",
 }
 SHORT_HORIZON = 5.0
-# Neither worker counts its polls.
-POLLS = 200
 
 
 def demo(arguments: Namespace) -> int:
     given = options_of(arguments)
-    options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None, polls=POLLS)
+    options = replace(given, faults=FAULTS, points=POINTS, lanes=1, output=None)
+    real = options.clock == "real" or bool(unavailable())
     brief = replace(options, horizon=options.horizon or SHORT_HORIZON)
     with _folder(given.output) as folder, chdir(folder):
         output.show("1. A naive worker, killed just before it charges a card, and just after.")
-        naive = _sweep(folder / "naive.crashsweep.toml", brief, kept=bool(given.output))
+        naive = _sweep(
+            folder / "naive.crashsweep.toml", brief if real else options, kept=bool(given.output)
+        )
         if naive.problems or naive.verdict == "inconclusive":
             return EXIT_STATUS["inconclusive"]
         if naive.verdict == "pass":

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -44,6 +44,21 @@ def progress(trial: TrialResult, done: int, total: int) -> None:
         _overwrite(line)
     elif not trial.same_as:
         say(line)
+
+
+def failures() -> Callable[[TrialResult], None]:
+    """Tells the first trial that has each failure, whole, while the sweep goes on."""
+    told: set[tuple[str, str | None]] = set()
+
+    def tell(trial: TrialResult) -> None:
+        found = {(finding.check, finding.fix) for finding in trial.findings}
+        if found - told:
+            told.update(found)
+            _wipe()
+            story = terminal.render_trial(trial, color=color() and sys.stderr.isatty(), full=False)
+            print(f"\n{story}\n\n", end="", file=sys.stderr, flush=True)
+
+    return tell
 
 
 def phase(run: Progress) -> None:

@@ -34,8 +34,11 @@ def run(arguments: Namespace) -> int:
         chosen_cases(target, options)
     checks = {target.path: load_checks(target.path, output.say) for target in targets}
     reports: list[Report] = []
-    for target in targets:
-        report, stopped = sweep_of(target, options, checks[target.path])
+    budget, began = length("--budget", arguments.budget), time.monotonic()
+    for index, target in enumerate(targets):
+        # Each target has an equal share of what is left.
+        share = budget and max(began + budget - time.monotonic(), 0.001) / (len(targets) - index)
+        report, stopped = sweep_of(target, replace(options, budget=share), checks[target.path])
         reports.append(report)
         if stopped or (options.exitfirst and reports[-1].verdict == "fail"):
             break
@@ -44,7 +47,7 @@ def run(arguments: Namespace) -> int:
 
 def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> tuple[Report, bool]:
     """The report, and whether the user interrupted the sweep."""
-    opening = open_session(target, options, output.say, tell=output.phase)
+    opening = open_session(target, options, output.say, tell=output.phase, early=True)
     started = time.monotonic()
     with ExitStack() as stack:
         try:
@@ -57,10 +60,10 @@ def sweep_of(target: Target, options: Options, checks: Sequence[Check] = ()) -> 
         if sweep.share():
             output.say(sweep.forecast())
         try:
-            sweep.run(sweep.share(), output.progress)
+            sweep.run_share(output.progress, output.failures())
         except KeyboardInterrupt:
             return sweep.report(INTERRUPTED), True
-        except (CannotRun, BrokenCheck) as error:
+        except (CannotRun, RigFailure, BrokenCheck) as error:
             return sweep.report(str(error)), False
         return sweep.report(), False
 

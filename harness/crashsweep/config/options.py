@@ -36,6 +36,8 @@ class Options:
     env: tuple[tuple[str, str], ...] = ()
     # Start no further trial once one has failed.
     exitfirst: bool = False
+    # Seconds from the session's start, after which its sweep stops.
+    budget: float | None = None
     # Use nothing that an earlier command has kept.
     fresh: bool = False
     start: Literal["auto", "warm", "cold"] = "auto"

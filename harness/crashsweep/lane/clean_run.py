@@ -1,5 +1,6 @@
 """A job with no fault."""
 
+import math
 import time
 from collections import Counter
 from functools import lru_cache
@@ -8,20 +9,17 @@ from itertools import pairwise
 from crashsweep.analysis.baseline.points import claim_of, job_operations
 from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.faults.context import never
-from crashsweep.lane import observe
+from crashsweep.lane import calendar, observe
 from crashsweep.lane.changes import Changes
-from crashsweep.lane.messages import FineSteps
 from crashsweep.lane.recording import RecordingScript
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
-from crashsweep.lane.steps import StepPolicy
-from crashsweep.lane.watch import Minutes
 from crashsweep.model.baseline import Recording, Trace
 from crashsweep.model.durations import spell
-from crashsweep.model.history import Operation, Place
+from crashsweep.model.history import JobStatus, Operation, Place
 from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.secrets import redact
-from crashsweep.model.thresholds import MAX_POINTS, POLLS_AFTER, REAL_QUIET, RENEWALS, STARTING
+from crashsweep.model.thresholds import FINE, LONG_WAIT, MAX_POINTS, REAL_QUIET, RENEWALS, STARTING
 from crashsweep.relay.connection import Connection
 from crashsweep.workers.supervisor import ended_badly
 
@@ -32,10 +30,11 @@ class CleanRun(RecordingScript):
     def __init__(self, run: Run, silence: float, pause: float | None) -> None:
         super().__init__(run, silence)
         self._pause, self._began = pause, time.monotonic()
-        self._next_check = 0
+        # The operations by the time that the last job was enqueued.
+        self._next_check = self._progress = 0
         self._traces: list[tuple[int, tuple[Trace, ...]]] = []
         self._contents: list[tuple[int, dict[str, Place]]] = []
-        self._read_at = -1.0
+        self._read_at = self._fine_until = -1.0
         # While the first job is with the workers.
         self._working = False
         self._changes: Changes
@@ -74,6 +73,15 @@ class CleanRun(RecordingScript):
         if self._working and self._run.writer.progress >= self._next_check:
             self._next_check = self._run.writer.progress * 9 // 8 + 1
             self._check_that_it_ends()
+
+    def _watch_job(self) -> tuple[JobStatus | None, float]:
+        """The job itself may be one that the calendar or a count brings."""
+        run, profile = self._run, self._run.classifier.profile
+        if run.now < self._fine_until:
+            return None, FINE
+        if (profile.minutes or profile.counted) and run.writer.progress == self._progress:
+            return None, calendar.by_the_minute(run.rig.clock.wall(), profile.wakings)
+        return None, math.inf
 
     def _check_that_it_ends(self) -> None:
         run, events = self._run, self._run.writer.events
@@ -116,8 +124,6 @@ class CleanRun(RecordingScript):
             await run.enqueue(index)
         run.observe("enqueued")
         self._changes, self._working = Changes(run), True
-        if run.classifier.profile.irregular:
-            self._minutes = Minutes(run.writer)
         run.supervisor.start_all()
         await self._to_the_end()
         self._paused()
@@ -129,11 +135,11 @@ class CleanRun(RecordingScript):
                 raise run.web.trouble(how)
         if self._pause is not None:
             self._working = False
-            await self._just_after_a_claim(self._pause)
+            await self._just_after_a_claim()
             await run.enqueue_probe()
             await self._to_the_end()
 
-    async def _just_after_a_claim(self, pause: float) -> None:
+    async def _just_after_a_claim(self) -> None:
         """A job that comes now waits the longest to be picked up."""
         run = self._run
         claim = claim_of(run.history("claim").each(Operation), WORKER)
@@ -142,13 +148,12 @@ class CleanRun(RecordingScript):
             return sum(made[claim or ""] for made in run.traffic.requests.values())
 
         if claim and not run.rig.real:
-            before, fine = asked(), FineSteps(run.now + STARTING, since=run.now)
-            self._policy = StepPolicy(pause, fine, recording=True)
-            await run.scheduler.until(lambda: asked() > before, run.horizon * POLLS_AFTER)
+            before, self._fine_until = asked(), run.now + STARTING
+            await run.scheduler.until(lambda: asked() > before, run.horizon * LONG_WAIT)
 
     async def _to_the_end(self) -> None:
         run, events, pause = self._run, self._run.writer.events, self._pause
-        start, first = run.now, len(events)
+        start, first, self._progress = run.now, len(events), run.writer.progress
 
         @lru_cache(1)
         def last_moved(count: int) -> float:

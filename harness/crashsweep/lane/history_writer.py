@@ -38,14 +38,14 @@ class HistoryWriter:
     def add_if_it_acts(self, event: Lifecycle) -> None:
         self._starts[event.process] = event
 
-    def add(self, event: Event, *, moves: bool = True) -> None:
+    def add(self, event: Event, *, news: bool = True, moves: bool = True) -> None:
         if self._starts and isinstance(event, Operation | Fired | Lifecycle):
             self.events += filter(None, [self._starts.pop(event.process, None)])
         calls = self._ledger.calls[self._calls :]
         self.events += [*self._folded.values(), *calls, event]
         self._folded.clear()
         self._calls += len(calls)
-        self.last_news = self._now()
+        self.last_news = self._now() if news else self.last_news
         if moves:
             self.last_moved, self.polls_since_moved = self.last_news, 0
             self._since_moved.clear()
@@ -59,6 +59,10 @@ class HistoryWriter:
     def count_request(self, process: str, key: str) -> None:
         self._since_moved[process, key] += 1
         self.polls_since_moved = max(self.polls_since_moved, self._since_moved[process, key])
+
+    def has_polled(self, process: str) -> bool:
+        """Since the job last moved."""
+        return any(sender == process for sender, _ in self._since_moved)
 
     def fold(self, process: str) -> None:
         self.polls += 1

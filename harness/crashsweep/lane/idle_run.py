@@ -1,24 +1,22 @@
 """The runs with no job: `setup`, and an idle worker."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.jobs import call_shape
-from crashsweep.analysis.baseline.traffic import Habit, Sent
+from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.faults.context import never
 from crashsweep.lane import observe
-from crashsweep.lane.messages import FineSteps
 from crashsweep.lane.recording import RecordingScript
 from crashsweep.lane.run import LONGEST_START, Run
 from crashsweep.lane.scheduler import Director, Wait
-from crashsweep.lane.steps import StepPolicy
-from crashsweep.lane.watch import Minutes
-from crashsweep.model.baseline import IdleProfile
+from crashsweep.model.baseline import Habit, IdleProfile
 from crashsweep.model.durations import spell
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Lifecycle
+from crashsweep.model.history import JobStatus, Lifecycle
 from crashsweep.model.plan import SETUP, WORKER
-from crashsweep.model.thresholds import LEAP, LEAPS, REAL_QUIET, STARTING
+from crashsweep.model.thresholds import FINE, LEAP, LEAPS, REAL_QUIET, STARTING, WAKINGS
 from crashsweep.relay.connection import Connection
 from crashsweep.system.filetrace import FileTrace, Touched
 from crashsweep.workers.supervisor import ended_badly
@@ -51,63 +49,36 @@ class SetupRun(Director):
             raise ended_badly(process)
 
 
-class IdleRun(RecordingScript):
+class IdleScript(RecordingScript):
+    """The workers, with no job."""
+
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._places: set[str] = set()
-        # Of the wait that is under way; of the day; and of each leap.
-        self._habits: set[Habit] = set()
-        self._day: set[Habit] = set()
-        self._leaps: list[set[Habit]] = []
 
-    def record(self) -> IdleProfile:
-        run = self._run
-        run.play(self, self._play())
+    def _profile(self) -> IdleProfile:
+        run, known = self._run, self._run.classifier.profile
         self._inspect_all()
-        regular = set.intersection(*self._leaps) if self._leaps else set()
         exits = [e for e in run.writer.events if isinstance(e, Lifecycle) and e.change == "exited"]
         return replace(
-            run.classifier.profile,
-            places=self._places | observe.contents(run.rig).keys(),
-            regular=regular,
-            irregular=bool(self._leaps and self._day - regular),
-            calls=set(map(call_shape, run.rig.ledger.calls)),
-            services=run.traffic.services,
+            known,
+            places=known.places | self._places | observe.contents(run.rig).keys(),
+            calls=known.calls | set(map(call_shape, run.rig.ledger.calls)),
+            services=known.services | run.traffic.services,
             busiest=run.rig.clock.busiest,
-            exiting={event.role for event in exits if not event.after_jump}
-            | {*run.rig.target.schedules},
-            impatient={event.role for event in exits if event.after_jump},
+            exiting={e.role for e in exits if not e.after_jump}.union(
+                known.exiting, run.rig.target.schedules
+            ),
+            impatient=known.impatient | {event.role for event in exits if event.after_jump},
         )
 
-    def sent(self, connection: Connection, sent: Sent) -> None:
-        self._habits.add(sent.habit())
-
-    async def _play(self) -> None:
-        run = self._run
+    async def _start(self) -> None:
+        run, name = self._run, f"{WORKER} 1"
         await run.start_web()
         self._inspect_all()
         run.supervisor.start_all()
-        if run.rig.target.worker:
-            await self._until_connected(f"{WORKER} 1")
-        start, end = run.now, run.now + run.horizon
-        if run.rig.real:
-            await self._wait(
-                Wait(never, lambda: min(end, max(start, run.writer.last_news) + REAL_QUIET))
-            )
+        if not run.rig.target.worker:
             return
-        await self._listen(min(STARTING, run.horizon))
-        self._places |= observe.contents(run.rig).keys()
-        self._minutes = Minutes(run.writer)
-        self._day = await self._listen(end - run.now)
-        self._places |= observe.contents(run.rig).keys()
-        for _ in range(LEAPS if run.rig.fast else 0):
-            # Every timer fires after a leap. What goes by the time of day, or by a count, does not.
-            run.scheduler.advance(run.horizon + LEAP)
-            self._policy = StepPolicy(fine=FineSteps(run.now + STARTING, since=run.now))
-            self._leaps.append(await self._listen(STARTING))
-
-    async def _until_connected(self, name: str) -> None:
-        run = self._run
         limit = LONGEST_START if run.rig.real else max(run.horizon, LONGEST_START)
         if await self._wait(run.scheduler.until(lambda: name in run.traffic.connected, limit)):
             return
@@ -115,8 +86,104 @@ class IdleRun(RecordingScript):
             raise CannotRun(f"the worker's schedule has no run in {spell(limit)}; raise `horizon`")
         raise self._never_connected(run.supervisor.processes[name])
 
-    async def _listen(self, seconds: float) -> set[Habit]:
-        """Gives what has been sent since it last did."""
-        await self._wait(self._run.scheduler.until(never, seconds))
-        heard, self._habits = self._habits, set()
-        return heard
+
+class StepTooLong(Exception):
+    """A store took a connection that was in use for an idle one, and closed it."""
+
+    def __init__(self, survived: float) -> None:
+        self.survived = survived
+
+
+class IdleRun(IdleScript):
+    """A horizon in long steps, which shows all that timers bring."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._habits: set[Habit] = set()
+        self._regular: set[Habit] = set()
+        self._leapt: float | None = None
+        # When each request last came from each process, and the shortest time between two.
+        self._last: dict[tuple[str, str], float] = {}
+        self._pace = math.inf
+        # The step in which each connection was last used; the longest step that dropped none.
+        self._used: dict[Connection, int] = {}
+        self._survived, self._dropped = FINE, False
+        # Each one's writes before this step; whether its last request in this step was served.
+        self._writes: dict[Connection, int] = {}
+        self._served: dict[Connection, bool] = {}
+        self._in_transaction: dict[Connection, bool] = {}
+        # For each step of a minute or more, whether a request came with it.
+        self._polled: list[bool] = []
+
+    def record(self) -> IdleProfile:
+        self._run.play(self, self._play())
+        return replace(
+            self._profile(),
+            regular=self._regular,
+            pace=max(FINE, min(self._pace, 60)),
+            wakings=min(round(len(self._polled) / (sum(self._polled) or 1)) or 1, WAKINGS),
+        )
+
+    def sent(self, connection: Connection, sent: Sent) -> None:
+        now, key = self._run.now, (connection.process, sent.key)
+        self._habits |= sent.habits()
+        self._used[connection] = self._run.rig.clock.steps
+        self._served[connection] = sent.message.kind != "call"
+        self._in_transaction[connection] = sent.message.pending
+        if (gap := now - self._last.setdefault(key, now)) > FINE / 10:
+            self._pace, self._last[key] = min(self._pace, gap), now
+
+    def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
+        self._served[connection] = answer.key != "error"
+
+    def dropped(self, connection: Connection) -> None:
+        """A server also closes one whose client has said goodbye, or has had its last reply.
+
+        The limit on an open transaction says nothing of how long a step may be between two.
+        """
+        if self._in_transaction.get(connection):
+            return
+        run, wrote = self._run, connection.writes != self._writes.get(connection)
+        in_use = self._used.get(connection, -math.inf) >= run.rig.clock.steps - 1
+        long = run.scheduler.jumped and run.scheduler.stepped > self._survived
+        self._dropped |= in_use and long and not self._served.get(connection, wrote)
+
+    def resting(self) -> None:
+        super().resting()
+        run = self._run
+        if self._dropped:
+            raise StepTooLong(self._survived)
+        self._survived = max(self._survived, run.scheduler.stepped)
+        self._writes, self._served = {c: c.writes for c in self._used if c.open}, {}
+        if run.scheduler.stepped >= 60:
+            self._polled.append(run.rig.clock.steps in self._used.values())
+
+    def _watch_job(self) -> tuple[JobStatus | None, float]:
+        return None, math.inf if self._leapt is None else max(FINE, self._run.now - self._leapt)
+
+    async def _play(self) -> None:
+        run = self._run
+        await self._start()
+        start, end = run.now, run.now + run.horizon
+        if run.rig.real:
+            await self._wait(
+                Wait(never, lambda: min(end, max(start, run.writer.last_news) + REAL_QUIET))
+            )
+            return
+        for until in (min(start + STARTING, end), end):
+            await self._wait(run.scheduler.until(never, until - run.now))
+            self._places |= observe.contents(run.rig).keys()
+        if run.rig.fast:
+            self._regular = set.intersection(*[await self._leap() for _ in range(LEAPS)])
+
+    async def _leap(self) -> set[Habit]:
+        """Every timer fires after it. What goes by the time of day, or by a count, does not."""
+        run, self._habits = self._run, set()
+        end = run.now + run.horizon + LEAP
+        while run.now < end:
+            run.scheduler.advance(min(end - run.now, run.classifier.profile.longest_step))
+            run.scheduler.settle()
+            self.resting()
+        self._leapt = run.now
+        await self._wait(run.scheduler.until(never, STARTING))
+        return self._habits

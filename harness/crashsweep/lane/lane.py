@@ -12,14 +12,15 @@ from crashsweep.analysis.baseline.traffic import Classifier
 from crashsweep.hosting.workspace import Workspace
 from crashsweep.lane import messages
 from crashsweep.lane.clean_run import CleanRun
-from crashsweep.lane.idle_run import IdleRun, SetupRun
-from crashsweep.lane.messages import RunResult, RunTrial, SeenStates, SetupSnapshot
+from crashsweep.lane.idle_run import IdleRun, SetupRun, StepTooLong
+from crashsweep.lane.idle_watch import IdleWatch
+from crashsweep.lane.messages import Care, RunResult, RunTrial, SetupSnapshot, Start
 from crashsweep.lane.rig import Rig
 from crashsweep.lane.run import Run
 from crashsweep.lane.traffic import Repeats
 from crashsweep.lane.trial import TrialScript
 from crashsweep.model import thresholds
-from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Watched
 from crashsweep.model.errors import CannotRun, NeedsRealClock
 from crashsweep.model.history import History, Job, Operation
 from crashsweep.model.historyfile import save_run
@@ -33,6 +34,12 @@ AFTER_SETUP = "setup"
 RECORDED_REPEATS = Repeats(thresholds.REPEATS_WHILE_RECORDING, thresholds.REPEATS_WHILE_RECORDING)
 TRIAL_REPEATS = Repeats(thresholds.REPEATS_OF_A_JOB, thresholds.REPEATS_OF_NONE)
 EVERY_REPEAT = Repeats(math.inf, math.inf)
+_WARMTH: dict[Start, Warmth] = {
+    "cold": "cold",
+    "warm": "warm",
+    "proving": "warm",
+    "replay": "leaves",
+}
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,8 @@ class Enqueued:
 
 
 class Lane:
-    def __init__(
-        self,
-        opening: messages.Open,
-        tell: Callable[[Progress], None],
-        claim: Callable[[messages.Claim], bool],
-    ) -> None:
-        self._opening, self._tell, self._claim = opening, tell, claim
+    def __init__(self, opening: messages.Open, tell: Callable[[Progress], None]) -> None:
+        self._opening, self._tell = opening, tell
         self._rig = Rig(opening.target, opening.config, Workspace(), opening.setup)
         self._baselines: dict[str, Baseline] = {}
         self._enqueued: dict[str, Enqueued] = {}
@@ -64,11 +66,9 @@ class Lane:
             case messages.SetUp():
                 return self._set_up(request)
             case messages.RecordIdle(case, varying):
-                self._rig.begin(AFTER_SETUP, case.refuse)
-                classifier = Classifier(IdleProfile(varying=set(varying)), learning=True)
-                run = Run(self._rig, case, classifier, RECORDED_REPEATS, warmth=self._warmth)
-                with self._recording(run, "idle run"):
-                    return IdleRun(run).record()
+                return self._record_idle(case, IdleProfile(varying=set(varying)))
+            case messages.WatchIdle():
+                return self._watch_idle(request)
             case messages.RecordClean():
                 return self._record_clean(request)
             case messages.Learn(baseline):
@@ -123,55 +123,70 @@ class Lane:
             setup = replace(rig.export(request.folder), touched=touched, made=made)
         return replace(setup, network=rig.network.name, disclosure=rig.authority.disclosure)
 
-    def _record_clean(self, request: messages.RecordClean) -> tuple[Recording, Touched | None]:
-        case, pause, traces = request.case, request.pause, list[FileTrace]()
+    def _idle(self, case: Case, profile: IdleProfile, warmth: Warmth, later: float = 0) -> Run:
+        self._rig.begin(AFTER_SETUP, case.refuse, later=later)
+        classifier = Classifier(profile, learning=True)
+        return Run(self._rig, case, classifier, RECORDED_REPEATS, warmth=warmth)
+
+    def _record_idle(self, case: Case, profile: IdleProfile) -> IdleProfile:
+        run = self._idle(case, profile, self._warmth)
+        with self._recording(run, "idle run"):
+            try:
+                return IdleRun(run).record()
+            except StepTooLong as error:
+                profile = replace(profile, longest_step=error.survived)
+        return self._record_idle(case, profile)
+
+    def _watch_idle(self, request: messages.WatchIdle) -> tuple[Watched, Touched | None]:
+        traces, later = list[FileTrace](), -thresholds.HEAD_START if request.polling else 0
 
         def trace() -> Callable[[], None]:
             traces.append(FileTrace())
             return traces[-1].enter
 
+        warmth = "cold" if request.traced else self._warmth
+        run = self._idle(request.case, request.profile, warmth, later)
+        run.supervisor.preparing = trace if request.traced else None
+        try:
+            with self._recording(run, f"idle {'polls' if request.polling else 'day'}"):
+                watched = IdleWatch(run, polling=request.polling).record()
+        finally:
+            touched = [each.finish() for each in traces]
+        return watched, joined(touched)
+
+    def _record_clean(self, request: messages.RecordClean) -> Recording:
+        case, pause, warmth = request.case, request.pause, self._warmth
+
         def record(silence: float) -> Recording:
             # The repeat starts later, so that timestamps differ.
             self._rig.begin(AFTER_SETUP, case.refuse, later=0 if pause is None else 2)
-            classifier = Classifier(request.profile)
-            run = Run(
-                self._rig,
-                case,
-                classifier,
-                RECORDED_REPEATS,
-                tracing=pause is None,
-                warmth=self._warmth,
-            )
-            run.supervisor.preparing = trace if request.traced else None
-            with self._recording(run, "clean run" if pause is None else "second clean run"):
+            classifier, first = Classifier(request.profile), pause is None
+            run = Run(self._rig, case, classifier, RECORDED_REPEATS, tracing=first, warmth=warmth)
+            with self._recording(run, "clean run" if first else "second clean run"):
                 return CleanRun(run, silence, pause).record()
 
-        try:
-            made = record(pause or 0)
-            # The job slept for long, and big steps may have starved its worker's heartbeats.
-            slept = made.pause * thresholds.RECORDING > thresholds.FINE
-            made = record(made.pause) if pause is None and self._rig.fast and slept else made
-        finally:
-            touched = [each.finish() for each in traces]
-        return made, joined(touched)
+        made = record(pause or 0)
+        # The job slept for long, and big steps may have starved its worker's heartbeats.
+        slept = made.pause * thresholds.RECORDING > thresholds.FINE
+        return record(made.pause) if pause is None and self._rig.fast and slept else made
 
     def _trial(self, request: RunTrial) -> RunResult:
-        started, rig, plan, seen = time.monotonic(), self._rig, request.plan, request.seen
+        started, rig, plan, care = time.monotonic(), self._rig, request.plan, request.care
         case, baseline = rig.target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
-        copying = self._may_reuse_ids(case) and not (
-            rig.target.web or seen is None or request.fine or in_enqueue
-        )
-        copying &= request.start != "proving"
+        afresh = care or in_enqueue or rig.target.web or request.start == "proving"
+        copying = self._may_reuse_ids(case) and not afresh
         copy = self._enqueued.get(case.name) if copying else None
         earlier = copy.history if copy else None
         at = earlier.duration if earlier else 0
         rig.begin(copy.snapshot if copy else AFTER_SETUP, case.refuse, at=at)
         repeats = replace(
-            EVERY_REPEAT if rig.config.exact and seen is None else TRIAL_REPEATS,
+            EVERY_REPEAT if rig.config.exact and care and care.everywhere else TRIAL_REPEATS,
             clean=Counter(operation.shape for operation in baseline.clean.each(Operation)),
+            recurring=baseline.recurring,
         )
-        warm, copies = request.start != "cold", rig.warm.copies if rig.warm else 0
+        warmth, copies = _WARMTH[request.start], rig.warm.copies if rig.warm else 0
+        warm = warmth == "warm" or (request.start == "replay" and not in_enqueue)
         run = Run(
             rig,
             case,
@@ -179,11 +194,11 @@ class Lane:
             repeats,
             3 * baseline.busiest,
             earlier,
-            warmth="warm" if warm else "cold",
+            warmth=warmth,
+            enqueuer="warm" if warm else "cold",
             ids=self._ids if warm and self._may_reuse_ids(case) else None,
         )
-        trial = TrialScript(run, plan, baseline, request.fine, seen or SeenStates(), self._claim)
-        trouble = None
+        trial, trouble = TrialScript(run, plan, baseline, care or Care()), None
         try:
             with self._playing(run, plan.id, unsaved=CannotRun):
                 if not copy:
@@ -193,9 +208,9 @@ class Lane:
                 run.play(trial, trial.work())
         except CannotRun as error:
             trouble = str(error)
-        real_s = time.monotonic() - started
-        left = bool(rig.warm and rig.warm.copies > copies)
-        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.watch.seen, left)
+        real_s, left = time.monotonic() - started, bool(rig.warm and rig.warm.copies > copies)
+        warmed = run.supervisor.warmed
+        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.blind(), warmed, left)
 
     def _may_reuse_ids(self, case: Case) -> bool:
         """A command may look at files, which an earlier job with the same id would have left."""

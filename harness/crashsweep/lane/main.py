@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 
 from crashsweep.hosting.workspace import close_all
 from crashsweep.lane.lane import Lane
-from crashsweep.lane.messages import Claim, Open
+from crashsweep.lane.messages import Open
 from crashsweep.model.errors import CrashsweepError, OwnBug
 from crashsweep.stores.registry import STORES
 from crashsweep.system import processes
@@ -61,10 +61,6 @@ def _serve(pipe: Connection, watch_the_front: Callable[[], None]) -> None:
         with lock:
             pipe.send(message)
 
-    def claim(keys: Claim) -> bool:
-        send(keys)
-        return bool(pipe.recv())
-
     try:
         signal.signal(signal.SIGTERM, _stop)
         threading.Thread(target=watch_the_front, daemon=True).start()
@@ -73,7 +69,7 @@ def _serve(pipe: Connection, watch_the_front: Callable[[], None]) -> None:
             try:
                 if isinstance(request, Open):
                     STORES.update(request.stores)
-                    lane = Lane(request, send, claim)
+                    lane = Lane(request, send)
                     threading.Thread(target=_keep_telling, args=[lane], daemon=True).start()
                     send((None, None))
                 else:

@@ -1,12 +1,11 @@
 """All that crosses the pipe between the front and a lane: requests, and their answers."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
-from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Watched
 from crashsweep.model.history import History
 from crashsweep.model.images import Images
 from crashsweep.model.plan import Plan
@@ -15,10 +14,9 @@ from crashsweep.stores.base import Store
 from crashsweep.system.filetrace import Touched
 
 T = TypeVar("T")
-# `proving` is warm, and runs `enqueue` too.
-Start = Literal["cold", "warm", "proving"]
-# Stands in a claim for what any run of polls shows: whether it brings a surprise.
-SURPRISES = "surprises"
+# `proving` is warm, and runs `enqueue` too. In a `replay` the workers start cold: only an enqueuer
+# that takes no fault and the further runs of a scheduled command are warm.
+Start = Literal["cold", "warm", "proving", "replay"]
 
 
 @dataclass(frozen=True)
@@ -51,46 +49,35 @@ class SetupSnapshot:
     touched: Touched | None = None
     # When `setup` ran, which tells one result from another. Zero if there is no such command.
     made: float = 0
+    # Why it was not run in a better mode.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class FineSteps:
-    """Asks for fine steps up to a time, or until the job rests after so many provider calls."""
+class Care:
+    """What a replay does beyond a first run. With any, `enqueue` runs afresh."""
 
-    until: float
-    calls: float = math.inf
-    since: float = 0
-
-
-@dataclass(frozen=True)
-class SeenStates:
-    """What the slow watch has shown in earlier trials of a case, which later ones need not show.
-
-    A key stands for exactly what the stores held, and for what living processes knew.
-    """
-
-    # From when to when a job in that state stayed still, though a step fell in each minute.
-    minutes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    # How many polls it stayed still for.
-    polls: Mapping[str, int] = field(default_factory=dict)
-    # For each whole run of polls: whether it brought a request that no timer sends.
-    surprises: frozenset[bool] = frozenset()
-
-    def answers(self, key: str) -> bool:
-        return self.surprises == {False} if key == SURPRISES else key in self.polls
-
-    def __or__(self, other: "SeenStates") -> "SeenStates":
-        minutes, polls = {**self.minutes, **other.minutes}, {**self.polls, **other.polls}
-        return SeenStates(minutes, polls, self.surprises | other.surprises)
+    # Fine steps whenever the job has been still for a time in one of these spans.
+    windows: frozenset[tuple[float, float]] = frozenset()
+    # For a job that is not over, or `everywhere`. All of `limit.polls` come with each minute.
+    polls: int = 0
+    everywhere: bool = False
+    # Each write that a process with the job repeats is on time, whether or not it names the job.
+    heartbeats: bool = False
 
 
 @dataclass(frozen=True)
-class Claim:
-    """A lane asks this in a trial, before a run of polls. If the front says no, the trial ends."""
+class Blind:
+    """What the long steps of a run may have hidden, or caused."""
 
-    # Keys of `SeenStates`: those that would spare it the polls, and those that it will add.
-    uses: tuple[str, ...]
-    teaches: tuple[str, ...]
+    # Those that the job moved after, as for `Care`; and whether one skipped a heartbeat.
+    windows: frozenset[tuple[float, float]] = frozenset()
+    skipped_a_beat: bool = False
+    # The job waited for hours, or is stored otherwise than after a clean run.
+    waited: bool = False
+    # A process that a fault hit lives on; and it polls, while the stores are not as they should be.
+    hurt: bool = False
+    may_remember: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +87,9 @@ class RunResult:
     real_s: float
     # Why it cannot be judged.
     trouble: str | None = None
-    seen: SeenStates = field(default_factory=SeenStates)
+    blind: Blind = Blind()
+    # Some process was forked from a copy; some process left one.
+    warm: bool = False
     left_a_copy: bool = False
 
 
@@ -134,28 +123,32 @@ class RecordIdle(Request[IdleProfile]):
 
 
 @dataclass(frozen=True)
-class RecordClean(Request[tuple[Recording, Touched | None]]):
-    """The repeat, for which `pause` is known, is followed by a second job."""
-
+class WatchIdle(Request[tuple[Watched, Touched | None]]):
     case: Case
     profile: IdleProfile
-    pause: float | None
+    polling: bool
     # The answer is to say which files the processes looked at.
     traced: bool = False
 
 
 @dataclass(frozen=True)
+class RecordClean(Request[Recording]):
+    """The repeat, for which `pause` is known, is followed by a second job."""
+
+    case: Case
+    profile: IdleProfile
+    pause: float | None
+
+
+@dataclass(frozen=True)
 class Learn(Request[None]):
-    """Comes before the first trial of its case."""
+    """Comes before the first trial that is to be held to it."""
 
     baseline: Baseline
 
 
 @dataclass(frozen=True)
 class RunTrial(Request[RunResult]):
-    """With `fine`, or with nothing `seen`, `enqueue` runs afresh."""
-
     plan: Plan
-    fine: FineSteps | None
-    seen: SeenStates | None
+    care: Care | None = None
     start: Start = "cold"

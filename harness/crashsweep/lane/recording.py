@@ -1,6 +1,5 @@
 """What the runs with no fault share: they look out for what would make a sweep meaningless."""
 
-import math
 from pathlib import Path
 
 from crashsweep.lane.environment import variable
@@ -9,10 +8,10 @@ from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.script import Script
 from crashsweep.lane.status import PAUSED
 from crashsweep.lane.steps import StepPolicy
-from crashsweep.lane.watch import Minutes
 from crashsweep.model.errors import CannotRun, NeedsRealClock, Unconfined
-from crashsweep.model.history import JobStatus, Lifecycle
+from crashsweep.model.history import Lifecycle
 from crashsweep.model.plan import ENQUEUE
+from crashsweep.model.thresholds import RECORDING
 from crashsweep.relay.connection import Connection
 from crashsweep.system import sockets
 from crashsweep.system.go import is_go
@@ -22,11 +21,9 @@ from crashsweep.workers.supervisor import ended_badly
 
 class RecordingScript(Script):
     def __init__(self, run: Run, pause: float = 0) -> None:
-        super().__init__(run, StepPolicy(pause, recording=True))
+        super().__init__(run, StepPolicy(pause, RECORDING))
         self._looks = self._ended = 0
         self._paused_at = -1.0
-        # Once set, a step lands in each minute.
-        self._minutes: Minutes | None = None
 
     def opened(self, connection: Connection) -> None:
         self._inspect_now_and_then(connection)
@@ -39,10 +36,6 @@ class RecordingScript(Script):
 
     def _paused(self) -> None:
         self._inspect_all()
-
-    def _watch_job(self) -> tuple[JobStatus | None, float]:
-        wall = self._run.rig.clock.wall()
-        return None, self._minutes.next_step(wall) if self._minutes else math.inf
 
     async def _wait(self, wait: Wait) -> bool:
         """It raises once a process has ended badly."""
@@ -103,6 +96,10 @@ class RecordingScript(Script):
             raise Unconfined(f"`{loose}` ({role})", loose in deaf)
         if deaf:
             raise NeedsRealClock(f"`{deaf[0]}` ({role}) does not see virtual time")
+        if sockets.has_at_most(
+            pids, sum(c.open for c in run.relay.connections(process.launch.name))
+        ):
+            return
         for host, port in sorted(sockets.peers(pids)):
             if port not in {*run.relay.ports, *run.web.ports, *run.rig.target.direct}:
                 raise CannotRun(

@@ -40,6 +40,7 @@ class Run:
         *,
         tracing: bool = False,
         warmth: Warmth = "cold",
+        enqueuer: Warmth = "cold",
         ids: list[Job] | None = None,
     ) -> None:
         """`computing` is added to the target's limit. The run goes on from `earlier`, if given.
@@ -67,6 +68,7 @@ class Run:
             rig.clock.wall,
             warmth,
             self._tracer.tracing if self._tracer else {},
+            enqueuer,
         )
         patience, owners = target.limits.computing + computing, self.supervisor.owners
         activity = Activity(

@@ -51,7 +51,8 @@ class Scheduler:
         self._clock, self._now, self._activity = clock, now, activity
         self._supervisor, self._trigger = supervisor, trigger
         self._waiting: dict[Steps, Wait | None] = {}
-        self._jumped = False
+        # Whether the last step made a timer late, and how long it was.
+        self.jumped, self.stepped = False, 0.0
         # When a step first made a timer late, and whether time has passed in a tight loop.
         self.late_from: float | None = None
         self.looped = False
@@ -77,7 +78,7 @@ class Scheduler:
                 director.fire(self._trigger.take())
             elif not (
                 self._clock.run_timers()
-                or self._supervisor.tend(after_jump=self._jumped)
+                or self._supervisor.tend(after_jump=self.jumped)
                 or self._resume_one()
                 or self._release_delayed()
             ):
@@ -89,8 +90,8 @@ class Scheduler:
     def advance(self, step: float) -> None:
         clock = self._clock
         due = clock.next_due(servers=False)
-        self._jumped = due is not None and clock.now() + step - due > FINE
-        if self._jumped and self.late_from is None:
+        self.jumped, self.stepped = due is not None and clock.now() + step - due > FINE, step
+        if self.jumped and self.late_from is None:
             self.late_from = self._now()
         self.looped |= bool(clock.loopers)
         clock.advance(max(step, 0) + 1e-6, self._activity)

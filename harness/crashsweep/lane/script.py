@@ -2,6 +2,7 @@
 
 import math
 
+from crashsweep.lane import calendar
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Director
 from crashsweep.lane.steps import StepInputs, StepPolicy, on_time
@@ -17,7 +18,7 @@ class Script(Director):
         self._waits: dict[float, float] = {}
 
     def next_step(self) -> float:
-        run, clock = self._run, self._run.rig.clock
+        run, clock, profile = self._run, self._run.rig.clock, self._run.classifier.profile
         waiting = [
             (connection.service in CALLS, run.now - since)
             for connection, since in (*run.traffic.waiting(), *run.trigger.withheld())
@@ -28,24 +29,26 @@ class Script(Director):
         due, now = clock.next_due(servers=any(not call for call, _ in waiting)), clock.now()
         self._waits = {end: self._waits.get(end, now) for end in clock.deadlines() if end > now}
         inputs = StepInputs(
-            now=run.now,
             quiet=run.quiet,
-            calls=len(run.rig.ledger.calls),
             status=status,
             call_open=min((age for call, age in waiting if call), default=None),
             until_due=math.inf if due is None else due - now,
             waits=[(end - now, end - began) for end, began in self._waits.items()],
-            spinning=bool(clock.spinners or clock.loopers),
-            longest=math.inf if clock.spinners else longest,
+            longest=math.inf if clock.spinners else min(longest, profile.longest_step),
         )
-        return self._policy.next_step(inputs) if run.rig.fast else on_time(inputs)
+        if not run.rig.fast:
+            return on_time(inputs)
+        stop = calendar.to_next_stop(clock.wall(), profile.minutes, profile.wakings)
+        return min(self._policy.next_step(inputs), stop)
 
     def run_gap(self) -> float:
         run = self._run
-        return min(run.now - run.writer.last_moved, self._longest_gap()) if run.rig.fast else 0
+        if calendar.near_a_stop(run.rig.clock.wall(), run.classifier.profile.minutes):
+            return 0
+        return self._gap_after(run.now - run.writer.last_moved) if run.rig.fast else 0
 
-    def _longest_gap(self) -> float:
-        return RUN_GAP
+    def _gap_after(self, still: float) -> float:
+        return min(still, RUN_GAP)
 
     def _watch_job(self) -> tuple[JobStatus | None, float]:
         """Before a step that may be big: how the job stands, and the longest step it allows."""

@@ -1,13 +1,11 @@
 """How a trial's jobs stand, by its history so far and by a look at the stores."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
-from crashsweep.analysis.baseline import digests
-from crashsweep.analysis.baseline.status import job_status, memory
+from crashsweep.analysis.baseline.digests import substance
+from crashsweep.analysis.baseline.status import job_status
 from crashsweep.lane import observe
 from crashsweep.lane.run import Run
-from crashsweep.lane.watch import Look
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import JobStatus
 
@@ -20,7 +18,7 @@ class StatusReader:
         self._run, self.baseline = run, baseline
         # By the time of the last news: the stores are asked once for each pause.
         self._status_at = lru_cache(1)(lambda news: self.now())
-        self._as_clean_at = lru_cache(1)(lambda news: self.look(set(), ()).as_clean)
+        self._as_clean_at = lru_cache(1)(lambda news: self._look())
 
     def now(self) -> JobStatus:
         run, jobs = self._run, self._run.jobs.all
@@ -36,23 +34,10 @@ class StatusReader:
         return self._status_at(run.writer.last_news)
 
     def as_clean(self) -> bool:
+        """The stores say what they say after a clean run, bookkeeping aside."""
         return self._as_clean_at(self._run.writer.last_news)
 
-    def look(self, hit: set[str], faults: Sequence[str]) -> Look:
-        """`hit` is the processes that a fault has hit, and `faults` those not yet over."""
-        run, baseline, status = self._run, self.baseline, self.now()
-        history, contents = run.history("look").before_probe(), observe.contents(run.rig)
-        digest = digests.exact(history, contents, baseline, run.rig.clock.wall())
-        # No look shows what an open transaction holds. Only what its process has done can say.
-        holding = {c.process for c in run.relay.connections() if c.in_transaction and c.open}
-        awake = {p.launch.name: p.launch.role for p in run.supervisor.live() if not p.frozen}
-        known = memory(history.events, [*awake, *holding])
-        stored = digest and repr((digest, sorted(awake.values()), faults, bool(holding) and known))
-        return Look(
-            status=status,
-            as_clean=digests.substance(history, contents, baseline) in baseline.ends,
-            stored=stored,
-            known=stored and repr((stored, known)),
-            remembered=bool(known),
-            hurt=bool(hit.intersection(awake)),
-        )
+    def _look(self) -> bool:
+        history = self._run.history("look").before_probe()
+        contents = history.contents("final") or observe.contents(self._run.rig)
+        return substance(history, contents, self.baseline) in self.baseline.ends

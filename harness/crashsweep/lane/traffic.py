@@ -24,6 +24,7 @@ class Listener:
     """A run's script, as the traffic tells it."""
 
     def opened(self, connection: Connection) -> None: ...
+    def dropped(self, connection: Connection) -> None: ...
     def sent(self, connection: Connection, sent: Sent) -> None: ...
     def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None: ...
 
@@ -50,6 +51,8 @@ class Repeats:
     anonymous: float
     # The clean run's count of each shape, which is well within the limit.
     clean: Counter[str] = field(default_factory=Counter)
+    # As in `Baseline`.
+    recurring: frozenset[tuple[str, str]] = frozenset()
 
     def limit(self, shape: str, *, owned: bool) -> float:
         return max(self.of_a_job if owned else self.anonymous, 3 * self.clean[shape])
@@ -110,6 +113,8 @@ class Traffic:
     def closed(self, connection: Connection) -> None:
         self._awaited.pop(connection, None)
         self._transactions.pop(connection, None)
+        if connection.dropped and connection.service not in CALLS:
+            self._listener.dropped(connection)
 
     def garbled(self, connection: Connection, error: WireError) -> None:
         raise CannotRun(
@@ -161,7 +166,10 @@ class Traffic:
         operation = self._operation(connection, awaited, reply, answer)
         self._last = operation, self._rig.clock.steps
         fresh = nth <= max(REPEATS_OF_NONE, self._repeats.clean[sent.key]) and not operation.reads
-        self._writer.add(operation, moves=fresh or connection.service in CALLS)
+        news = nth == 1 or (sent.key, answer.key) not in self._repeats.recurring
+        self._writer.add(
+            operation, news=news, moves=news and (fresh or connection.service in CALLS)
+        )
         return self._trigger.offer_reply(connection, sent, answer, nth)
 
     def _classified(self, connection: Connection, message: Message) -> Sent:

@@ -2,42 +2,34 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 
-from crashsweep.analysis.baseline.traffic import Sent
-from crashsweep.analysis.checks.liveness import probe_limit, probe_ran, wants_probe
-from crashsweep.faults.context import Condition, FaultContext
+from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.analysis.checks.liveness import probe_limit, probe_ran, replaced, wants_probe
+from crashsweep.faults.context import Condition, FaultContext, never
 from crashsweep.faults.kinds import KINDS
 from crashsweep.lane.fault_context import context_of
-from crashsweep.lane.messages import Claim, FineSteps, SeenStates
+from crashsweep.lane.messages import Blind, Care
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.script import Script
 from crashsweep.lane.status import StatusReader
 from crashsweep.lane.steps import StepPolicy
 from crashsweep.lane.trigger import HeldOperation
-from crashsweep.lane.watch import Look, Watch
+from crashsweep.lane.watch import Watch
 from crashsweep.model import shortcuts
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import Fired, History, Job, JobStatus
 from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
-from crashsweep.model.thresholds import REAL_LINGER, RUN_GAP, RUN_GAP_WHEN_OVER
+from crashsweep.model.thresholds import FINE, REAL_LINGER, RUN_GAP, RUN_GAP_WHEN_OVER, STARTING
 from crashsweep.relay.connection import Connection
+from crashsweep.workers.launcher import Process
 
 
 class TrialScript(Script):
-    def __init__(
-        self,
-        run: Run,
-        plan: Plan,
-        baseline: Baseline,
-        fine: FineSteps | None,
-        seen: SeenStates,
-        claim: Callable[[Claim], bool],
-    ) -> None:
-        super().__init__(run, StepPolicy(baseline.pause, fine))
+    def __init__(self, run: Run, plan: Plan, baseline: Baseline, care: Care) -> None:
+        super().__init__(run, StepPolicy(baseline.pause))
         self._plan, self._baseline, self._status = plan, baseline, StatusReader(run, baseline)
         self._pending = deque(i for i in plan.injections if i.point)
         self._hopeless = [h for i in plan.injections if (h := KINDS[i.fault.name].hopeless)]
@@ -47,26 +39,22 @@ class TrialScript(Script):
         # How often a fault that hits every attempt has fired.
         self._again = 0
         self._ended_at, self._polls = 0.0, 0
-        self._working = self._unsettled = self._stopped_early = False
+        self._working = self._probing = self._unsettled = self._stopped_early = False
         # Why a fault may have done nothing.
         self._doubts: list[str] = []
-        polls, profile = run.rig.target.limits.polls, baseline.idle_profile
-        self.watch = Watch(run.writer, profile, self._look, seen, run.horizon, polls, claim)
+        self._care, self._blind = care, Blind()
+        self._watch = Watch(run, baseline, care, self._job_is_over)
         run.trigger.arm(next(iter(self._pending), None))
         run.relay.exposed = any(KINDS[i.fault.name].damages_links for i in self._pending)
 
     def history(self) -> History:
         run = self._run
         used = {
-            shortcuts.COPIED: run.copied,
-            shortcuts.LATE: run.scheduler.late_from is not None,
-            shortcuts.POLL_LIMIT: run.rig.fast and self._unsettled,
+            shortcuts.WARM: run.copied or run.supervisor.warmed,
+            shortcuts.FEWER_POLLS: run.rig.fast and not self._care.everywhere,
+            shortcuts.LATE: run.scheduler.late_from is not None or run.relay.pulsed,
             shortcuts.FOLDED: run.traffic.folded_repeats,
             shortcuts.TIGHT_LOOP: run.scheduler.looped,
-            shortcuts.COARSE_REPLAY: self._policy.coarse,
-            shortcuts.WARM: run.supervisor.warmed,
-            shortcuts.FEWER_RUNS: run.supervisor.skipped_runs,
-            shortcuts.HEARTBEATS: run.relay.pulsed,
             shortcuts.STOPPED_EARLY: self._stopped_early,
         }
         unmet = "the provider was to fail, but the request that was held never reached it"
@@ -75,10 +63,20 @@ class TrialScript(Script):
             unfired=tuple(injection.fault.id for injection in self._pending),
             unsettled=self._unsettled,
             polls=self._polls,
-            shortcuts=tuple(sorted(self.watch.shortcuts | {name for name in used if used[name]})),
+            shortcuts=tuple(sorted(name for name in used if used[name])),
             doubts=(*self._doubts, *([unmet] if run.rig.ledger.failure_due else [])),
             given_up=dict(run.rig.clock.given_up),
             late_from=run.scheduler.late_from,
+        )
+
+    def blind(self) -> Blind:
+        watch = self._watch
+        return replace(
+            self._blind,
+            windows=frozenset(watch.windows),
+            skipped_a_beat=watch.skipped_a_beat,
+            waited=self._blind.waited or watch.waited,
+            hurt=not replaced(self.history()),
         )
 
     async def enqueue(self) -> None:
@@ -114,16 +112,32 @@ class TrialScript(Script):
                 run.act("harness", "no limit to the attempts is in sight", "exhausted")
             else:
                 self._stopped_early = True
+        elif run.rig.fast:
+            if counting := self._watch.begin_round():
+                await run.scheduler.until(lambda: not self._watch.counting, run.horizon)
+            # What the last long step or those polls have set going is seen through.
+            if counting or run.now - run.writer.last_moved < FINE:
+                await run.scheduler.until(never, self._baseline.duration + STARTING)
+        if self._watch.missed:
+            self._doubts.append(
+                "a request that an idle worker sends by a count of its polls did not come in "
+                f"{run.rig.target.limits.polls:,} of them. Raise `polls` under [limit]"
+            )
         run.trigger.arm(None)
-        self._polls = self.watch.polls
-        self.watch.close(run.now)
-        self._unsettled = self._status.now() == "waiting"
+        self._polls, status = run.writer.polls_since_moved, self._status.now()
+        self._unsettled = status == "waiting"
+        polling = any(run.writer.has_polled(process.launch.name) for process in self._hurt())
         run.observe("final")
+        differs = run.rig.fast and (self._unsettled or not self._status.as_clean())
+        self._blind = Blind(waited=differs and status != "gone", may_remember=differs and polling)
         if wants_probe(self.history()) and not self._unsettled:
             await self._probe()
 
     def sent(self, connection: Connection, sent: Sent) -> None:
-        self.watch.hear(sent)
+        self._watch.sent(sent)
+
+    def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
+        self._watch.answered(connection, sent, answer)
 
     def fire(self, held: HeldOperation) -> None:
         run, fault, point = self._run, held.injection.fault, held.injection.point
@@ -156,7 +170,7 @@ class TrialScript(Script):
             self._ended_at = self._run.now
 
     async def _probe(self) -> None:
-        run, baseline = self._run, self._baseline
+        run, baseline, self._probing = self._run, self._baseline, True
         await run.enqueue_probe(may_fail=any(each.fault.process == WEB for each in self._fired))
         end = run.now + probe_limit(run.history("probe"), baseline) + 2 * baseline.duration
         while not probe_ran(run.history("probe"), baseline):
@@ -168,22 +182,26 @@ class TrialScript(Script):
         return lambda: self._run.writer.progress != progress
 
     def _watch_job(self) -> tuple[JobStatus | None, float]:
-        run, clock, status = self._run, self._run.rig.clock, self._status.if_paused()
-        status = "resting" if self._active and status in ("done", "gone") else status
-        if run.rig.stores_down or not self._working:
-            return status, math.inf
-        deadline, looping = run.scheduler.next_deadline(), bool(clock.loopers)
-        return status, self.watch.next_step(run.now, clock.wall(), deadline, looping=looping)
+        status, longest = self._status.if_paused(), math.inf
+        if self._working:
+            longest = self._watch.next_step(status, busy=bool(self._active) or self._probing)
+        return "resting" if self._active and status in ("done", "gone") else status, longest
 
-    def _longest_gap(self) -> float:
-        if self.watch.wants_each_tick(self._run.now):
+    def _gap_after(self, still: float) -> float:
+        if self._care.everywhere or self._watch.in_a_window:
             return 0
-        over = self._status.if_paused() == "done" and not self._baseline.idle_profile.irregular
-        return RUN_GAP_WHEN_OVER if over else RUN_GAP
+        if self._status.if_paused() in ("done", "gone"):
+            return min(4 * still, RUN_GAP_WHEN_OVER)
+        return min(still / 2, RUN_GAP)
 
-    def _look(self) -> Look:
-        hit = {context.process.launch.name for context in self._fired}
-        return self._status.look(hit, [context.fault.name for context in self._active])
+    def _hurt(self) -> list[Process]:
+        return [context.process for context in self._fired if not context.process.ended]
+
+    def _job_is_over(self) -> bool:
+        status = self._status.if_paused()
+        if status == "gone":
+            return not self._hurt()
+        return status in ("done", "resting") and self._status.as_clean()
 
     def _deadline(self) -> float:
         if self._active:

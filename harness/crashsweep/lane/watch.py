@@ -1,194 +1,181 @@
-"""The slow watch: small steps for a job that is still, since big ones hide two kinds of recovery.
+"""How a trial watches a job that is still: long steps, except where they would hide something.
 
-One goes by the time of day, and needs a step in each minute. The other counts polls, and needs
-that many. Both depend mostly on what is stored, so one watch serves all trials that store the same.
+A timer fires after any step. What goes by a count needs polls, and a lease needs its renewals on
+time. All that this knows comes from the recording and from the trial's own traffic.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from crashsweep.analysis.baseline.traffic import Habit, Sent
-from crashsweep.lane.history_writer import HistoryWriter
-from crashsweep.lane.messages import SURPRISES, Claim, SeenStates
-from crashsweep.model import shortcuts, thresholds
-from crashsweep.model.baseline import IdleProfile
-from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import JobStatus
-
-
-class Minutes:
-    """Steps that land in each minute, and that stay in it until something has polled."""
-
-    def __init__(self, writer: HistoryWriter) -> None:
-        self._writer = writer
-        self._minute, self._polls = 0.0, 0
-
-    def next_step(self, wall: float) -> float:
-        minute, second = divmod(wall, 60)
-        # The polls that a step brings are counted before the next step is chosen.
-        if minute != self._minute and self._writer.polls != self._polls:
-            self._minute = minute
-        self._polls = self._writer.polls
-        left = 60 - second + 0.001
-        return left if minute == self._minute else min(left, thresholds.WITHIN_A_MINUTE)
+from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.lane import calendar
+from crashsweep.lane.messages import Care
+from crashsweep.lane.run import Run
+from crashsweep.model import thresholds
+from crashsweep.model.baseline import Baseline, Habit
+from crashsweep.model.exchange import CALLS
+from crashsweep.model.history import Action, Idle, JobStatus, Observation
+from crashsweep.model.thresholds import FINE
+from crashsweep.relay.connection import Connection
 
 
-@dataclass(frozen=True)
-class Look:
-    """How a still job stands."""
+class Polls:
+    """Lets the workers poll at their own pace, so many times."""
 
-    status: JobStatus
-    # The stores say what they say after a clean run, bookkeeping aside.
-    as_clean: bool
-    # Keys for `SeenStates`: of the stores alone, and with what living processes know. None if the
-    # stores cannot all be read.
-    stored: str | None
-    known: str | None
-    # Some process that runs has seen the job; and one that a fault hit runs on.
-    remembered: bool
-    hurt: bool
+    def __init__(self, run: Run, count: int) -> None:
+        self._run, self._count = run, count
+        self._polls = self._steps = self._silent = 0
+        self._heard = run.writer.polls, run.writer.polls_since_moved
 
-    def keys_to_use(self) -> list[str]:
-        keys = (self.known, None if self.status == "waiting" else self.stored)
-        return [key for key in keys if key]
+    @property
+    def given(self) -> bool:
+        # Several threads may send one request, and a loop may sleep twice between two.
+        steps = math.inf if self._run.rig.clock.loopers else self._steps
+        return min(self._polls, steps) >= self._count
 
-    def keys_to_teach(self) -> list[str]:
-        """A process that a fault hit may have stopped doing what another would do."""
-        return [key for key in (self.known, None if self.hurt else self.stored) if key]
+    @property
+    def over(self) -> bool:
+        return self.given or self._silent >= thresholds.SILENT_STEPS
+
+    def next_step(self) -> float:
+        if self.over:
+            return math.inf
+        writer, (any_kind, commonest) = self._run.writer, self._heard
+        self._heard = writer.polls, writer.polls_since_moved
+        self._polls += max(0, writer.polls_since_moved - commonest)
+        self._silent = self._silent + 1 if writer.polls == any_kind else 0
+        self._steps += 1
+        return self._run.classifier.profile.pace
 
 
 @dataclass
-class Stillness:
-    """The watch since the job last moved."""
+class _Beat:
+    """A write that one process repeats: when it last came, its last gap, and its shortest."""
 
-    since: float
-    next_look: float = thresholds.FIRST_LOOK
-    looks: list[tuple[float, Look]] = field(default_factory=list)
-    by_minute: bool = False
-    by_count: bool = False
-    # An earlier trial has watched the minutes between these times.
-    known: tuple[float, float] = (0, 0)
-    # The look with which the polls began, their steps so far, and an earlier trial's polls.
-    counted: Look | None = None
-    steps: int = 0
-    credit: int = 0
-    deadline: float = math.inf
-    # The requests with no job's id that came with those polls.
-    habits: set[Habit] = field(default_factory=set)
+    names_job: bool
+    last: float
+    gap: float = math.inf
+    shortest: float = math.inf
+
+    def next_step(self, now: float) -> float:
+        if now > self.last + 3 * self.gap:
+            return math.inf
+        return max(self.last + self.gap + 0.01 - now, self.gap / 10)
 
 
 class Watch:
-    def __init__(
-        self,
-        writer: HistoryWriter,
-        profile: IdleProfile,
-        look: Callable[[], Look],
-        earlier: SeenStates,
-        horizon: float,
-        polls: int,
-        claim: Callable[[Claim], bool],
-    ) -> None:
-        self._writer, self._look, self._earlier, self._claim = writer, look, earlier, claim
-        self._horizon, self._budget = horizon, polls
-        self._minutes, self._stillness = Minutes(writer), Stillness(writer.last_moved)
-        self._polls_after = horizon * thresholds.POLLS_AFTER
-        self._profile = profile
-        # What this trial adds to the states that were seen before it.
-        self.seen = SeenStates()
-        self.shortcuts: set[str] = set()
+    def __init__(self, run: Run, baseline: Baseline, care: Care, over: Callable[[], bool]) -> None:
+        """`over` says that the stores hold nothing for which the job could run again."""
+        self._run, self._profile, self._care, self._over = run, baseline.idle_profile, care, over
+        self._chores = {(point.shape, point.reply) for point in baseline.points if point.idle}
+        # By process that has seen the job, and shape.
+        self._beats: dict[tuple[str, str], _Beat] = {}
+        self._holders: set[str] = set()
+        # When the job last moved; and at the last step, how long ago that was and how it stood.
+        self._since, self._lasted, self._events = run.writer.last_moved, 0.0, 0
+        self._beat_at_risk = math.inf
+        self._status: JobStatus | None = None
+        self._polls = Polls(run, care.polls)
+        # The counted requests that a round of polls waits for, and when the next round begins.
+        self._awaited: set[Habit] = set()
+        self._round, self._next_round = self._polls, thresholds.FIRST_ROUND
+        # The spans of stillness that a long step covered, and at whose end the job moved.
+        self.windows: set[tuple[float, float]] = set()
+        # Those of a job that was done, which count only if a provider call follows.
+        self._harmless: set[tuple[float, float]] = set()
+        # Such a step skipped a heartbeat; the job waited for hours; a counted request never came.
+        self.skipped_a_beat = self.waited = self.missed = False
 
     @property
-    def polls(self) -> int:
-        return max(self._writer.polls_since_moved, self._stillness.credit)
+    def counting(self) -> bool:
+        return bool(self._awaited)
 
-    def wants_each_tick(self, now: float) -> bool:
-        """A job that waits may be waiting for any one run of a scheduled command."""
-        stillness = self._stillness
-        waiting = bool(stillness.looks) and stillness.looks[-1][1].status == "waiting"
-        return waiting and not stillness.known[0] <= now < stillness.known[1]
+    @property
+    def in_a_window(self) -> bool:
+        return any(start <= self._lasted < end for start, end in self._care.windows)
 
-    def hear(self, sent: Sent) -> None:
-        if self._stillness.counted and not sent.jobs:
-            self._stillness.habits.add(sent.habit())
+    def sent(self, sent: Sent) -> None:
+        if self._awaited:
+            self._awaited -= sent.habits()
 
-    def next_step(self, now: float, wall: float, deadline: float, *, looping: bool) -> float:
-        """The longest step to take now. The wait that is under way ends at `deadline`."""
-        if self._stillness.since != self._writer.last_moved:
-            self.close(now)
-        stillness = self._stillness
-        stillness.deadline, lasted = deadline, now - stillness.since
-        if lasted >= stillness.next_look:
-            later = lasted * thresholds.LATER_LOOKS
-            stillness.next_look = (
-                min(later, self._polls_after) if lasted < self._polls_after else later
-            )
-            self._decide(now, self._look())
-        step = self._for_polls(deadline - now, looping) if stillness.counted else math.inf
-        if stillness.known[0] <= now < stillness.known[1]:
-            self.shortcuts.update([] if stillness.counted else [shortcuts.SEEN])
-            return min(step, stillness.known[1] - now)
-        return min(step, self._minutes.next_step(wall)) if stillness.by_minute else step
-
-    def close(self, now: float) -> None:
-        """The job has moved, or the wait has run out. Only the latter teaches anything."""
-        stillness, writer = self._stillness, self._writer
-        if now >= stillness.deadline:
-            for at, look in stillness.looks:
-                self.seen |= SeenStates(
-                    dict.fromkeys(look.keys_to_teach(), (at, stillness.deadline))
-                )
-            if stillness.counted and now - stillness.since >= self._horizon / 2:
-                self._teach_polls(stillness.counted)
-        self._stillness = Stillness(writer.last_moved)
-
-    def _decide(self, now: float, look: Look) -> None:
-        stillness, earlier = self._stillness, self._earlier
-        irregular, waiting = self._profile.irregular, look.status == "waiting"
-        over = (look.status == "done" and look.as_clean) or (
-            look.status == "gone" and not look.remembered
-        )
-        stillness.by_minute = waiting or irregular
-        stillness.by_count = waiting or not (
-            over or (earlier.surprises == {False} and not irregular)
-        )
-        stillness.looks = [*stillness.looks, (now, look)] if stillness.by_minute else []
-        spans = [earlier.minutes[key] for key in look.keys_to_use() if key in earlier.minutes]
-        stillness.known = max([stillness.known, *spans], key=lambda span: span[1])
-        if over and not irregular:
-            stillness.next_look = math.inf
-        if (
-            stillness.counted
-            or stillness.credit
-            or (now - stillness.since < self._polls_after and not over)
-        ):
+    def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
+        call = connection.service in CALLS
+        if call:
+            self.windows |= self._harmless
+        if answer.jobs or (call and not answer.idle):
+            self._holders.add(connection.process)
+        changes = not answer.idle or (sent.key, answer.key) in self._chores
+        if call or not changes or sent.description.reads or sent.message.pending:
             return
-        credit = [earlier.polls[key] for key in look.keys_to_use() if key in earlier.polls]
-        if not stillness.by_count:
-            self.shortcuts.add(shortcuts.FEWER_POLLS)
-        elif credit:
-            stillness.credit = max(*credit, 1)
-            self.shortcuts.add(shortcuts.SEEN)
-        else:
-            spared = [] if waiting or irregular or earlier.surprises else [SURPRISES]
-            claim = Claim((*look.keys_to_use(), *spared), (*look.keys_to_teach(), SURPRISES))
-            if not self._claim(claim):
-                raise CannotRun("another lane is giving this state its polls")
-            stillness.counted = look
+        now = self._run.now
+        beat = self._beats.setdefault((connection.process, sent.key), _Beat(bool(answer.jobs), now))
+        if (gap := now - beat.last) >= FINE / 2:
+            beat.last, beat.gap, beat.shortest = now, gap, min(gap, beat.shortest)
 
-    def _for_polls(self, left: float, looping: bool) -> float:
-        """They are spread over the wait, so that slow loops get their turns as fast ones do."""
-        stillness = self._stillness
-        stillness.steps += 1
-        # Several threads may send one request, and a loop may sleep twice between two.
-        owed = self._budget - (self.polls if looping else min(stillness.steps, self.polls))
-        if owed <= 0:
-            return math.inf
-        return max(min(left, self._horizon) / owed, self._horizon / (2 * self._budget))
+    def begin_round(self) -> bool:
+        """Poll until each counted request has come, if there are any and the job is not over."""
+        if self._profile.counted and not (self.missed or self._awaited or self._over()):
+            self._awaited = set(self._profile.counted)
+            self._round = Polls(self._run, self._run.rig.target.limits.polls)
+        return self.counting
 
-    def _teach_polls(self, look: Look) -> None:
-        habits, regular = self._stillness.habits, self._profile.regular
-        self.seen |= SeenStates(polls=dict.fromkeys(look.keys_to_teach(), self.polls))
-        # A worker that has stopped polling shows nothing of a healthy one.
-        if habits - regular or not look.hurt or habits == regular:
-            self.seen |= SeenStates(surprises=frozenset([bool(habits - regular)]))
+    def next_step(self, status: JobStatus | None, *, busy: bool) -> float:
+        """The longest step to take now. While `busy`, a fault or a probe is under way."""
+        run, care = self._run, self._care
+        if self._since != run.writer.last_moved:
+            self._moved()
+        self._lasted, self._events = run.now - self._since, len(run.writer.events)
+        self.waited |= status == "waiting" and self._lasted > run.horizon * thresholds.LONG_WAIT
+        steps = [self._for_beats(status), self._for_counts(status), self._for_windows()]
+        steps.append(run.horizon * thresholds.LONGEST_STEP)
+        self._status = status
+        slow = care.polls >= run.rig.target.limits.polls
+        if care.polls and status and (care.everywhere or busy or not self._over()):
+            steps.append(self._polls.next_step())
+            if slow or self._profile.minutes:
+                steps.append(calendar.by_the_minute(run.rig.clock.wall(), self._profile.wakings))
+        return min(steps)
+
+    def _moved(self) -> None:
+        run = self._run
+        cause = next((e for e in run.writer.events[self._events :] if type(e) is not Idle), None)
+        lasted, thinned = run.writer.last_moved - self._since, run.supervisor.skipped_runs
+        if (run.scheduler.jumped or thinned) and type(cause) not in (Action, Observation):
+            windows = self._harmless if self._status == "done" else self.windows
+            windows.add((min(self._lasted, lasted / 2 if thinned else lasted), lasted))
+            self.skipped_a_beat |= lasted - self._lasted > self._beat_at_risk + FINE
+        self._since, self._next_round = run.writer.last_moved, thresholds.FIRST_ROUND
+        self._polls, self._awaited = Polls(run, self._care.polls), set()
+
+    def _for_beats(self, status: JobStatus | None) -> float:
+        """Only a replay keeps on time those that do not name the job: they may never end."""
+        step, self._beat_at_risk = math.inf, math.inf
+        for (name, _), beat in self._beats.items() if status not in ("done", "gone") else ():
+            process = self._run.supervisor.processes[name]
+            if name not in self._holders or process.ended or process.frozen:
+                continue
+            if self._care.heartbeats or (beat.names_job and status != "resting"):
+                step = min(step, beat.next_step(self._run.now))
+            elif self._run.now < beat.last + 3 * beat.gap:
+                self._beat_at_risk = min(self._beat_at_risk, beat.shortest)
+        return step
+
+    def _for_counts(self, status: JobStatus | None) -> float:
+        if self._awaited and self._round.over:
+            recurring = any(self._profile.counted[habit] > 1 for habit in self._awaited)
+            self.missed, self._awaited = self._round.given and recurring, set()
+            self._next_round = math.inf
+        elif status and self._lasted >= self._next_round:
+            self.begin_round()
+        if self._awaited or self._lasted >= self._next_round:
+            self._next_round = self._lasted * thresholds.LATER_ROUNDS
+        return self._round.next_step() if self._awaited else math.inf
+
+    def _for_windows(self) -> float:
+        steps = (
+            max(start - self._lasted, FINE, (end - start) / thresholds.REPLAY_POLLS)
+            for start, end in self._care.windows
+            if self._lasted < end
+        )
+        return min(steps, default=math.inf)

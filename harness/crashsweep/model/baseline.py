@@ -1,5 +1,6 @@
 """What the recordings of a case have shown, which its trials are held to."""
 
+import math
 from dataclasses import dataclass, field
 
 from crashsweep.model.history import History, Place
@@ -7,6 +8,8 @@ from crashsweep.model.plan import Point
 
 # A trace of a job in a store, as (store, place, text), with all that varies masked.
 Trace = tuple[str, str, str]
+# A request's role and shape, alone or with the place and the value of one of its flags.
+Habit = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,31 @@ class IdleProfile:
     # Roles that exit when a timer is late, as a watchdog makes them.
     impatient: set[str] = field(default_factory=set)
     # The requests, with their flags, that come after any step that is long enough.
-    regular: set[tuple[str, ...]] = field(default_factory=set)
-    # Some other request comes too, so something goes by the time of day or by a count.
-    irregular: bool = False
+    regular: set[Habit] = field(default_factory=set)
+    # The minutes of the day that bring others, and those that a count of polls brings, each with
+    # how many minutes of the watch had it. The first minute ends `regular_for` s into a run.
+    minutes: frozenset[int] = frozenset()
+    counted: dict[Habit, int] = field(default_factory=dict)
+    regular_for: float = math.inf
+    # The time between two polls, and how often a loop must wake to make one.
+    pace: float = 1
+    wakings: int = 1
+    # After a longer step, a store closes a connection that is in use.
+    longest_step: float = math.inf
     # The tables and keys that change with no job.
     places: set[str] = field(default_factory=set)
     # The words on each side of one that differs from run to run, so that it is in no shape.
     varying: set[tuple[str, str]] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Watched:
+    """One long watch of an idle worker."""
+
+    profile: IdleProfile
+    # The minutes since 1970 in which each request came that is not regular.
+    heard: dict[Habit, set[int]]
+    last_minute: int
 
 
 @dataclass(frozen=True)
@@ -90,3 +111,5 @@ class Baseline:
     random: dict[str, set[str]] = field(default_factory=dict)
     # Digests of what the stores say once the job is over, bookkeeping aside.
     ends: frozenset[str] = frozenset()
+    # The shape and reply of what comes again and again once the job is over, as in later cycles.
+    recurring: frozenset[tuple[str, str]] = frozenset()

@@ -20,7 +20,15 @@ class CannotRun(CrashsweepError):
     """A command of the target does not work, or the machine lacks something."""
 
 
-class NeedsRealClock(CannotRun):
+class WrongMode(CannotRun):
+    """The target cannot be run in this way, and may be in another."""
+
+
+class NeedsColdStarts(WrongMode):
+    """The message says how a warm start differs."""
+
+
+class NeedsRealClock(WrongMode):
     """Something does not see virtual time. The message says what."""
 
 

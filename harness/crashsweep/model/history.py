@@ -193,8 +193,12 @@ class History:
         return seen.contents if seen else {}
 
     def before_probe(self) -> "History":
+        """Less the wait for a moment to enqueue it, once the first jobs have had their horizon."""
+        end = None
         for index, event in enumerate(self.events):
-            if isinstance(event, Action) and event.kind == "probe":
-                jobs = tuple(job for job in self.jobs if not job.probe)
-                return History(**{**vars(self), "jobs": jobs, "events": self.events[:index]})
+            if isinstance(event, Observation) and event.moment == "final":
+                end = index + 1
+            elif isinstance(event, Action) and event.kind == "probe":
+                jobs, events = (j for j in self.jobs if not j.probe), self.events[: end or index]
+                return History(**{**vars(self), "jobs": tuple(jobs), "events": events})
         return self

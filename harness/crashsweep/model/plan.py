@@ -49,8 +49,10 @@ class Point:
     after_claim: bool = False
     # The app's file and line that sent it, where that is known.
     source: str = ""
-    # A driver's own statement, which changes no data. It takes a fault only on request.
+    # A driver's own statement, which changes no data.
     chatter: bool = False
+    # It lies in a loop, and not in the first turn, the middle one or the last.
+    inner: bool = False
     # The provider follows this call with a webhook.
     calls_back: bool = False
     # Its name in earlier releases, if that was another.
@@ -64,6 +66,11 @@ class Point:
         if self.kind == "send":
             return () if self.nth_sent is None else ("before",)
         return ("after",) if self.nth_sent is None else ("before", "after")
+
+    @property
+    def on_request(self) -> bool:
+        """It takes a fault only with `--point` or `--exhaustive`."""
+        return self.chatter or self.inner
 
     @property
     def durable(self) -> bool:

@@ -151,6 +151,8 @@ class Report:
     start: str = "cold"
     # The image in which the app's commands ran, if any.
     image: str | None = None
+    # The ids of the trials that a sweep which stopped early did not finish.
+    left: tuple[str, ...] = ()
 
     @property
     def stale(self) -> tuple[AcceptUse, ...]:

@@ -7,32 +7,41 @@ FINE = 1.0
 # Some HTTP clients count half-second ticks, and never time out if those are merged.
 DURING_CALL, LONGEST_CALL = 0.5, 600.0
 # Steps as a share of the quiet time: just after news, while waiting, and once the job is over.
-NEAR, GROWTH, TAIL = 0.25, 0.05, 0.5
+NEAR, GROWTH, TAIL = 0.25, 0.1, 1.0
+# No step is longer than this share of the horizon.
+LONGEST_STEP = 1 / 6
 # A wait that is at least this share of a step long ends on time.
 ON_TIME = 0.9
 # While recording, no recovery is timed. A job that turns out to pause is recorded again.
 RECORDING = 0.3
 # A job that paused in its clean run gets this many steps over that pause, and a quarter more.
 PAUSE_STEPS = 2000
-# The fine steps of a replay: up to its last event, and then for a job that is still waiting.
-REPLAY_STEPS, WAITING_STEPS = 10_000, 1000
+# The polls that a replay gives a job which is not over: while a process that the fault hit lives,
+# and once none does.
+REPLAY_POLLS, REPLAY_POLLS_AFRESH = 1000, 60
 # A client's heartbeats that are filled in after it last sent anything. A long step takes two.
 SILENT_BEATS = 4
 
-# --- The slow watch: each minute of the day, and a run of polls.
+# --- What no timer brings: a minute of the day, or a count of polls.
 
 # Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
 POLLS = 14_000
-# They start after this share of the horizon, once most timers have had their turn.
-POLLS_AFTER = 1 / 12
-# A job that has been still for this long has its stores looked at, and again at each multiple.
-FIRST_LOOK, LATER_LOOKS = 20.0, 4
-# The steps within a minute in which nothing has polled yet.
-WITHIN_A_MINUTE = 15.0
+# Polling has ceased after this many steps in a row with no request.
+SILENT_STEPS = 300
+# Once a job has waited for this share of the horizon, its timers have had their turn.
+LONG_WAIT = 1 / 12
+# A job that has been still for this long gets a round of polls, and again at each multiple.
+FIRST_ROUND, LATER_ROUNDS = 20.0, 4
+# The most steps in one minute, for a loop that sleeps several times between two polls.
+WAKINGS = 4
 # Idle traffic this soon after a start may be the start-up, and no habit.
 STARTING = 60.0
 # An idle worker leaps a horizon and this much, so many times, to show which requests timers send.
 LEAP, LEAPS = 7 * 3600 + 37 * 60 + 17.0, 3
+# The watch that counts polls starts this much earlier than the one that goes by the minute.
+HEAD_START = 660.0
+# An argument with more values than this is data, and no flag.
+FLAG_VALUES = 4
 
 # --- Waiting for a process.
 
@@ -67,6 +76,8 @@ AFTERMATH = 1.0
 RECENT = 60.0
 # A write that a job repeats this often is a renewal, and does not make the job longer.
 RENEWALS = 50
+# A loop with more turns than this is swept at its first, a middle and its last.
+TURNS = 3
 # The writes of a clean run after which the stores are read, to see what each changed.
 WRITES_READ = 300
 # Shorter text turns up by chance, so it is an id only as a whole argument.
@@ -98,9 +109,8 @@ DATE_SLACK = 3 * 86_400.0
 MAX_ROWS = 2000
 # Further clean runs that must agree on a value before a trial is blamed for changing it.
 CONTROLS = 5
-# A failure that its first replay does not confirm is run this many times in all, and one that
-# late timers seem to cause this many.
-RUNS, RUNS_TO_BLAME_THE_CLOCK = 5, 8
+# A shortcut is blamed for a failure once this many runs have it by turns with and without it.
+RUNS = 8
 
 # --- The real clock.
 

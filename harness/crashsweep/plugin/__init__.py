@@ -34,7 +34,7 @@ VALUES = {
 }
 SWITCHES = {
     "strict": "warnings fail too",
-    "exhaustive": "carry nothing between trials",
+    "exhaustive": "run and watch every trial whole",
     "fresh": "use nothing from an earlier command",
 }
 # An item's lines for the summary. They travel on its report, which xdist sends to its controller.

@@ -70,6 +70,8 @@ class Connection:
         self._incoming: deque[bytes | None] = deque()
         self._held_request: Outgoing | None = None
         self._queued = 0
+        # The server has closed it; and how often the client has written to it.
+        self.dropped, self.writes = False, 0
         self._silent = self._proxy_drops = self._over = self._hung_up = False
         # Takes bytes for the client, and calls `deliver` with them later.
         self._carrier: Callable[[Connection, bytes], None] | None = None
@@ -201,6 +203,7 @@ class Connection:
             if self._proxy_drops:
                 self._server.send(data)
         elif data:
+            self.writes += 1
             self._parse_requests(data)
         elif self.holds_a_send:
             # The process is done with it, and the kernel would still deliver it.
@@ -252,6 +255,7 @@ class Connection:
     def _from_server(self, data: bytes) -> None:
         if self._silent:
             return
+        self.dropped = not (data or self._over)
         if own := commonprefix([self._own_answer, data]):  # noqa: RUF071
             self._own_answer, data = self._own_answer[len(own) :], data[len(own) :]
             if not data:

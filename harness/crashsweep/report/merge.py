@@ -49,6 +49,7 @@ def combine(reports: Sequence[Report]) -> Report:
         cases=tuple(case for report in reports for case in report.cases),
         trials=tuple(trial for report in reports for trial in report.trials),
         problems=tuple(problem for report in reports for problem in report.problems),
+        left=tuple(name for report in reports for name in report.left),
         accepts=tuple(use for report in reports for use in report.accepts),
         notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         real_s=sum(report.real_s for report in reports),

@@ -80,17 +80,16 @@ def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
         yield from _trial(trial, pen, verbose)
     for reason, trials in summary.inconclusive(report).items():
         names = [f"{trial.target}: {trial.id}" if with_target else trial.id for trial in trials]
-        if not verbose and len(names) > _LISTED + 1:
-            names[_LISTED:] = [f"and {len(names) - _LISTED:,} more"]
         yield [
             pen.heading("inconclusive", reason),
-            *pen.field("trial" if len(trials) == 1 else "trials", *names),
+            *pen.field("trial" if len(trials) == 1 else "trials", *_some(names, verbose)),
             *_replay(trials[0], pen),
         ]
     for problem in report.problems:
         where = f"{visible(problem.target)}: " if problem.target else ""
         word = "failed" if problem.verdict == "fail" else "inconclusive"
         yield [pen.heading(word, where + problem.message)]
+    yield pen.field("left", *_some(report.left, verbose))
     for use in report.stale:
         heading = pen.heading("stale accept", f"{visible(use.target)}: {summary.stale(use)}")
         yield [heading, *pen.fields([("entry", use.entry)])]
@@ -99,6 +98,12 @@ def _blocks(report: Report, pen: _Pen, verbose: bool) -> Iterator[list[str]]:
         pen.heading(report.verdict, summary.headline(report)),
         *pen.fields(summary.facts(report)),
     ]
+
+
+def _some(names: Sequence[str], verbose: bool) -> Sequence[str]:
+    if verbose or len(names) <= _LISTED + 1:
+        return names
+    return [*names[:_LISTED], f"and {len(names) - _LISTED:,} more"]
 
 
 def _window(window: Window, pen: _Pen, with_target: bool, verbose: bool) -> Iterator[list[str]]:

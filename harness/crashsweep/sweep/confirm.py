@@ -1,23 +1,20 @@
-"""Which runs a verdict needs, and which of them it shows.
+"""The one rule for replays.
 
-An effect that was seen needs no second witness. A failure to happen does, since big steps may have
-kept it from happening. An effect that came after a late timer is replayed only to learn its cause.
+A first run takes shortcuts: a warm start, and long steps. If it fails, or if those may have hidden
+something, it is run again cold, and with care where they could matter. That run stands, unless it
+lacks a failure of the first. The two kinds of run then take turns, to see which is to blame.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from crashsweep.analysis.baseline.points import job_operations
 from crashsweep.analysis.checks.catalogue import WITNESSED, findings
 from crashsweep.analysis.checks.judge import Judgement
 from crashsweep.analysis.checks.liveness import own_exits
-from crashsweep.lane.messages import FineSteps, RunResult
+from crashsweep.lane.messages import Care, RunResult
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline
-from crashsweep.model.exchange import Call
-from crashsweep.model.history import Fired, History, Lifecycle
 from crashsweep.model.result import Complaint, Finding
-from crashsweep.model.shortcuts import WARM
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,80 +30,89 @@ class Confirmed:
     runs: Sequence[Judged]
     # (failures, runs), when the runs disagreed.
     flaky: tuple[int, int] | None = None
-    # What only runs with late timers found, each time.
+    # What only runs with late timers found, each time; and whether only warm ones failed.
     late: Sequence[Finding] = ()
+    warm_differs: bool = False
 
 
-Attempt = Callable[[FineSteps | None], Judged]
+# From the care to take, and whether processes may start warm.
+Attempt = Callable[[Care | None, bool], Judged]
 
 
-def confirm_cold(
-    first: Judged, warm: Attempt, cold: Attempt, baseline: Baseline, *, exact: bool
-) -> Confirmed | None:
-    """What a warm run has found, held to cold ones. None if warm runs alone find it, each time."""
-    if not exact and _needs_fine_steps(first):
-        fine = cold(_fine_steps(first.run.history))
-        if fine.failures == first.failures:
-            return Confirmed(fine, [first, fine])
-    confirmed = confirm(cold(None), cold, baseline, exact=exact)
-    runs = [first, *confirmed.runs]
-    if first.failures <= {check for run in confirmed.runs for check in run.failures}:
-        return replace(confirmed, runs=runs)
-    # Either the failure is rare, and what was seen stays seen, or the copy is to blame.
-    runs += [attempt(None) for _ in range(thresholds.RUNS // 2) for attempt in (warm, cold)]
-    failed = [run for run in runs if run.failures >= first.failures]
-    if all((run in failed) == (WARM in run.run.history.shortcuts) for run in runs):
-        return None
-    return Confirmed(first, runs, (len(failed), len(runs)))
+def confirm(first: Judged, attempt: Attempt, baseline: Baseline, polls: int) -> Confirmed:
+    """`polls` is the most that a run may be given."""
+    runs, care, late = [first], None, list[Finding]()
+    warm_differs = False
+    while (more := _care_after(runs[-1], care, baseline, polls)) != care:
+        care, before = more, runs[-1]
+        runs.append(attempt(care, False))
+        if lacking := before.failures - runs[-1].failures:
+            turns = runs[-2:]
+            while len(turns) < thresholds.RUNS and _by_turns(turns):
+                turns.append(attempt(None, True) if len(turns) % 2 == 0 else attempt(care, False))
+            runs += turns[2:]
+            if not _by_turns(turns):
+                return _unsteady(runs)
+            warm_differs = before.run.warm and not lacking <= attempt(None, False).failures
+            seen = (f for f in before.judgement.findings if f.check in lacking & WITNESSED)
+            late = [] if warm_differs else findings("late-timer", map(_late, seen))
+    return Confirmed(runs[-1], runs, None, late, warm_differs)
 
 
-def confirm(first: Judged, attempt: Attempt, baseline: Baseline, *, exact: bool) -> Confirmed:
-    if first.run.trouble or first.run.history.unfired:
-        first = attempt(_fine_steps(first.run.history))
-    history = first.run.history
-    if exact:
-        return Confirmed(first, [first])
-    if not first.failures:
-        if not (exits := _worth_a_replay(history, baseline)):
-            return Confirmed(first, [first])
-        again = attempt(FineSteps(1.25 * exits[0].at))
-        return Confirmed(first if again.judgement.doubt else again, [first, again])
-    if not needs_a_replay(first):
-        return Confirmed(first, [first])
-
-    fine = _fine_steps(history)
-    runs = [first, attempt(fine)]
-    if runs[1].failures == first.failures:
-        return Confirmed(runs[1], runs)
-    late = history.late_from is not None
-    while len(runs) < (
-        thresholds.RUNS_TO_BLAME_THE_CLOCK if late and _split(runs) else thresholds.RUNS
-    ):
-        runs.append(attempt(None if late and len(runs) % 2 == 0 else fine))
-    if late and _split(runs):
-        lost = (first.failures - runs[1].failures).intersection(WITNESSED)
-        told = (_late(finding) for finding in first.judgement.findings if finding.check in lost)
-        return Confirmed(runs[1], runs, late=findings("late-timer", told))
-    failed = [run for run in runs if run.failures]
-    worst = max(
-        failed, key=lambda run: (len(run.failures.intersection(WITNESSED)), len(run.failures))
+def _care_after(last: Judged, given: Care | None, baseline: Baseline, polls: int) -> Care | None:
+    """That of a further run, or what the last was `given` if it stands."""
+    run, blind, had = last.run, last.run.blind, given or Care()
+    if last.failures - WITNESSED or last.judgement.doubt:
+        # Long steps may have kept something from happening.
+        wanted = thresholds.REPLAY_POLLS if blind.hurt else thresholds.REPLAY_POLLS_AFRESH
+    elif blind.may_remember and not last.failures:
+        # No store shows what a process means to repeat, unless it has given the job to a person.
+        wanted = thresholds.REPLAY_POLLS if {*last.judgement.endings} == {"escalated"} else polls
+    else:
+        wanted = 0
+    more = Care(
+        windows=had.windows if given else blind.windows,
+        polls=max(had.polls, min(wanted, polls)),
+        heartbeats=had.heartbeats or blind.skipped_a_beat,
     )
-    return Confirmed(worst, runs, (len(failed), len(runs)) if len(failed) < len(runs) else None)
+    if given:
+        return more if more.heartbeats != had.heartbeats or not last.failures else given
+    exits = own_exits(run.history, baseline)
+    late_exit = any(e.after_jump and e.role not in baseline.idle_profile.impatient for e in exits)
+    caused = last.failures and (run.warm or blind.windows)
+    return more if caused or late_exit or more.heartbeats or wanted else None
 
 
-def needs_a_replay(run: Judged) -> bool:
-    return _needs_fine_steps(run) or bool(run.failures and WARM in run.run.history.shortcuts)
-
-
-def _needs_fine_steps(run: Judged) -> bool:
-    late = _late_before_an_effect(run.run.history)
-    return bool(run.failures) and (late or not run.failures <= WITNESSED)
-
-
-def _split(runs: Sequence[Judged]) -> bool:
-    """The runs in big steps all agree, and so do those in fine ones."""
+def _by_turns(runs: Sequence[Judged]) -> bool:
+    """The quick runs all agree, and so do the careful ones."""
     sure = not any(run.judgement.doubt for run in runs[1::2])
     return sure and all(len({run.failures for run in runs[at::2]}) == 1 for at in (0, 1))
+
+
+def _unsteady(runs: Sequence[Judged]) -> Confirmed:
+    """An effect that was seen stays seen. Any other failure must be in every run."""
+    failed = [run for run in runs if run.failures]
+    worst = max(failed, key=lambda run: (len(run.failures & WITNESSED), len(run.failures)))
+    always = frozenset.intersection(*(run.failures for run in runs))
+    flaky = (len(failed), len(runs)) if len(failed) < len(runs) else None
+    if always or worst.failures & WITNESSED:
+        return Confirmed(worst, runs, flaky)
+    other = next(run for run in runs if not run.failures >= worst.failures)
+    doubt = (
+        f"its runs disagree. One has {spell(worst)}, and another {spell(other)}. Look for a race "
+        "in the worker"
+    )
+    return Confirmed(unconfirmed(worst, doubt), runs, flaky)
+
+
+def unconfirmed(run: Judged, doubt: str) -> Judged:
+    kept = tuple(f for f in run.judgement.findings if f.check not in run.failures)
+    return Judged(run.run, replace(run.judgement, findings=kept, doubt=doubt), frozenset())
+
+
+def spell(run: Judged) -> str:
+    found = (f"{f.check} ({f.message})" for f in run.judgement.findings if f.check in run.failures)
+    return ", ".join(found) or (f"no verdict ({d})" if (d := run.judgement.doubt) else "no failure")
 
 
 def _late(finding: Finding) -> Complaint:
@@ -114,27 +120,3 @@ def _late(finding: Finding) -> Complaint:
         f"{finding.message}, each time that timers were late, and never when they were not",
         f"a long pause of the worker would do the same: {finding.fix}",
     )
-
-
-def late_exits(history: History, baseline: Baseline) -> list[Lifecycle]:
-    return [event for event in own_exits(history, baseline) if event.after_jump]
-
-
-def _worth_a_replay(history: History, baseline: Baseline) -> list[Lifecycle]:
-    """An idle worker has shown whether a late timer is enough to end it."""
-    reach = thresholds.REPLAY_STEPS * thresholds.FINE
-    exits = late_exits(history, baseline)
-    return [e for e in exits if e.role not in baseline.idle_profile.impatient and e.at < reach]
-
-
-def _late_before_an_effect(history: History) -> bool:
-    last = max((call.at for call in history.effects()), default=0)
-    return history.late_from is not None and history.late_from < last
-
-
-def _fine_steps(history: History) -> FineSteps:
-    events = history.before_probe().events
-    others = [event.at for event in events if isinstance(event, Call | Lifecycle | Fired)]
-    last = max([0, *others, *(op.at for op in job_operations(events))])
-    calls = sum(isinstance(event, Call) for event in events)
-    return FineSteps(until=max(thresholds.STARTING, 1.25 * last), calls=calls)

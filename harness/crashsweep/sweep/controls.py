@@ -4,10 +4,9 @@ Two clean runs can agree by chance on a field that has few values, such as a sha
 """
 
 import threading
-from dataclasses import replace
 
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.lane.messages import FineSteps
+from crashsweep.lane.messages import Care
 from crashsweep.model.plan import Plan
 from crashsweep.model.thresholds import CONTROLS
 from crashsweep.sweep.pool import LanePool
@@ -21,14 +20,15 @@ class Controls:
     def widen(self, criteria: Criteria, lanes: LanePool) -> Criteria:
         baseline = criteria.baseline
         with self._lock:
-            if baseline.case not in self._widened:
-                plan = Plan(baseline.case)
-                runs = [lanes.run(baseline, plan, FineSteps(0), False) for _ in range(CONTROLS)]
+            known = self._widened.get(baseline.case)
+            if not known or known.baseline.clean is not baseline.clean:
+                runs = [lanes.run(baseline, Plan(baseline.case), Care()) for _ in range(CONTROLS)]
                 histories = [run.history for run in runs if not run.trouble]
                 # One that went wrong by itself must not excuse a trial that does the same.
                 counts = [outcome.counts for outcome in criteria.clean]
                 alike = [h for h in histories if [o.counts for o in criteria.outcomes(h)] == counts]
-                wider = replace(baseline, repeats=(*baseline.repeats, *alike))
-                cases = [wider if case is baseline else case for case in criteria.cases]
-                self._widened[baseline.case] = replace(criteria, baseline=wider, cases=cases)
-            return self._widened[baseline.case]
+                known = criteria.with_baseline(repeats=(*baseline.repeats, *alike))
+                self._widened[baseline.case] = known
+        if known.baseline.idle_profile is baseline.idle_profile:
+            return known
+        return criteria.with_baseline(repeats=known.baseline.repeats)

@@ -1,120 +1,89 @@
-"""Hands a sweep's trials to its lanes, and replays only the two ends of each window."""
+"""Runs a sweep's trials, each in a thread, and no more at once than there are lanes."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import replace
-from functools import partial
-from itertools import groupby
+import queue
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 
+from crashsweep.analysis.checks.judge import Check
 from crashsweep.model.result import TrialResult
-from crashsweep.sweep.confirm import needs_a_replay
-from crashsweep.sweep.plans import EquivalentTrials
-from crashsweep.sweep.pool import Postponed
+from crashsweep.sweep.plans import EquivalentTrials, at_a_call
+from crashsweep.sweep.results import Performed
 from crashsweep.sweep.runner import TrialRunner
 from crashsweep.sweep.session import Session
 
-# The checks that first runs failed, each with whether that was in the probe.
-_Failures = frozenset[tuple[bool, str]]
-_Done = tuple[EquivalentTrials, list[TrialResult] | _Failures | Postponed]
-
-
-def _column(group: EquivalentTrials) -> tuple[object, ...]:
-    fault = group.plan.injections[0].fault
-    return group.plan.case, fault.name, fault.variant, fault.process
+# A group with its results, or a failure whose evidence is in.
+News = tuple[EquivalentTrials, list[TrialResult]] | TrialResult
 
 
 class Dispatch:
     def __init__(
-        self, session: Session, runner: TrialRunner, chosen: Sequence[EquivalentTrials]
+        self,
+        session: Session,
+        checks: Sequence[Check],
+        so_far: dict[str, TrialResult],
+        witnessed: dict[str, Performed],
     ) -> None:
-        """`chosen` is in the sweep's own order, in which a window's trials are neighbours."""
-        self._session, self._runner = session, runner
-        self._columns = {key: list(groups) for key, groups in groupby(chosen, _column)}
-        self._waiting: deque[Callable[[], _Done]] = deque()
-        self._postponed: list[tuple[EquivalentTrials, Postponed]] = []
-        # By plan: the failures of each that has been tried, if they are still to be confirmed.
-        self._unconfirmed: dict[str, _Failures] = {}
-        self._untried = {_column(group): 0 for group in chosen}
-        # By the plan at each end of a window: both ends, and what lies between them.
-        self._windows: dict[str, tuple[set[str], list[EquivalentTrials]]] = {}
+        """Each trial that has failed, if only in its first run, is kept in `so_far`."""
+        self._session, self._so_far = session, so_far
+        self._runner = TrialRunner(session, checks, self._aside, self._failed, witnessed)
+        self._turns = threading.Semaphore(session.lanes.count)
+        self._news: queue.SimpleQueue[News | BaseException] = queue.SimpleQueue()
+        # A single lane is not given to a long watch before the likeliest trials have had it.
+        self._may_watch = threading.Event()
 
     def results(
-        self, order: Sequence[EquivalentTrials]
-    ) -> Iterator[tuple[EquivalentTrials, list[TrialResult]]]:
-        options = self._session.options
-        # Whoever waits for the first failure wants it confirmed at once.
-        deferring = not (options.exitfirst or options.exhaustive)
-        for group in order:
-            self._untried[_column(group)] += 1
-            self._waiting.append(partial(self._try if deferring else self._perform, group))
-        running: set[Future[_Done]] = set()
-        while self._waiting or self._postponed or running:
-            self._take_up_postponed(idle=not (running or self._waiting))
-            while self._waiting and len(running) < self._session.lanes.count:
-                running.add(self._session.threads.submit(self._waiting.popleft()))
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            for group, outcome in (future.result() for future in done):
-                if isinstance(outcome, Postponed):
-                    self._postponed.append((group, outcome))
-                elif isinstance(outcome, frozenset):
-                    self._tried(group, outcome)
-                else:
-                    if group.plan.id in self._unconfirmed:
-                        self._confirmed(group, outcome)
-                    else:
-                        self._tried(group, frozenset())
-                    if options.exitfirst and any(each.verdict == "fail" for each in outcome):
-                        self._waiting.clear()
-                    yield group, outcome
-
-    def _take_up_postponed(self, *, idle: bool) -> None:
-        """Each waits only once, since the other job may have moved and so have taught nothing."""
-        for group, why in reversed(list(self._postponed)):
-            if idle or why.over.is_set():
-                self._postponed.remove((group, why))
-                self._waiting.appendleft(partial(self._try, group, patient=False))
-
-    def _try(self, group: EquivalentTrials, *, patient: bool = True) -> _Done:
+        self, order: Sequence[EquivalentTrials], deadline: float | None
+    ) -> Generator[News, None, None]:
+        """It ends at the deadline. Trials that are under way then end with their next run."""
+        self._session.threads.submit(self._feed, order)
         try:
-            runs = self._runner.first_runs(group.plan, patient=patient)
-        except Postponed as postponed:
-            return group, postponed
-        failures = frozenset(
-            (name != group.plan.id, check)
-            for name, run in runs.items()
-            if needs_a_replay(run)
-            for check in run.failures
-        )
-        sure = not any(run.judgement.doubt for run in runs.values())
-        return (group, failures) if sure and failures else self._perform(group)
+            left = len(order)
+            while left:
+                news = self._news.get(timeout=deadline and max(0, deadline - time.monotonic()))
+                if isinstance(news, BaseException):
+                    raise news
+                left -= isinstance(news, tuple)
+                yield news
+        except queue.Empty:
+            pass
+        finally:
+            self._runner.stop()
+            self._may_watch.set()
 
-    def _perform(self, group: EquivalentTrials, *, vouched: bool = False) -> _Done:
-        return group, self._runner.perform_all(group, vouched=vouched)
+    def _feed(self, order: Sequence[EquivalentTrials]) -> None:
+        for group in order:
+            self._turns.acquire()
+            if self._runner.stopped:
+                self._turns.release()
+                break
+            if self._session.lanes.count > 1 or not at_a_call(group):
+                self._may_watch.set()
+            self._session.threads.submit(self._perform, group)
+        self._may_watch.set()
 
-    def _tried(self, group: EquivalentTrials, failures: _Failures) -> None:
-        column = _column(group)
-        self._unconfirmed[group.plan.id] = failures
-        self._untried[column] -= 1
-        if self._untried[column]:
-            return
-        for found, groups in groupby(
-            self._columns[column], lambda g: self._unconfirmed.get(g.plan.id)
-        ):
-            if found:
-                first, *rest = groups
-                ends = [first, *rest[-1:]]
-                window = {end.plan.id for end in ends}, rest[:-1]
-                self._windows |= dict.fromkeys(window[0], window)
-                self._waiting.extendleft(partial(self._perform, end) for end in ends)
+    def _perform(self, group: EquivalentTrials) -> None:
+        try:
+            self._news.put((group, self._runner.perform_all(group)))
+        except BaseException as error:
+            if not self._runner.stopped:
+                self._news.put(error)
+        finally:
+            self._turns.release()
 
-    def _confirmed(self, group: EquivalentTrials, results: Sequence[TrialResult]) -> None:
-        ends, between = self._windows.get(group.plan.id, (set(), []))
-        ends.discard(group.plan.id)
-        probing = {group.plan.id: False, replace(group.plan, probe=True).id: True}
-        steady = (result for result in results if result.id in probing and not result.flaky)
-        failed = {(probing[each.id], found.check) for each in steady for found in each.findings}
-        held = failed >= self._unconfirmed[group.plan.id]
-        if not (held and ends):
-            self._waiting.extendleft(partial(self._perform, each, vouched=held) for each in between)
-            between.clear()
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        self._turns.release()
+        try:
+            self._may_watch.wait()
+            yield
+        finally:
+            self._turns.acquire()
+
+    def _failed(self, result: TrialResult, confirmed: bool) -> None:
+        self._so_far[result.id] = result
+        if confirmed and result.verdict == "fail":
+            if self._session.options.exitfirst:
+                self._runner.stop()
+            self._news.put(result)

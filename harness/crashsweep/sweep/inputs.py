@@ -19,8 +19,10 @@ _INCIDENTAL = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|M(AKE)?FLAGS|MAKELEVEL"
     r"|(TERM_|SSH_|TMUX|VSCODE_|PYTEST_).*"
 )
-# A compiled module is checked against its source, which is seen too.
-_NOT_INPUTS = re.compile(rf"/(proc|sys|dev)(/|$)|.*/({PREFIX}|__pycache__(/|$))", re.DOTALL)
+# A compiled module is checked against its source, which is seen too. A JVM lists the running ones.
+_NOT_INPUTS = re.compile(
+    rf"/(proc|sys|dev)(/|$)|.*/({PREFIX}|hsperfdata_|__pycache__(/|$))", re.DOTALL
+)
 _OURS = (DEFAULT_FOLDER, "__pycache__", ".hypothesis", ".pytest_cache")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from crashsweep.lane import messages
-from crashsweep.lane.messages import Claim, RunResult
+from crashsweep.lane.messages import RunResult
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.errors import CannotRun, RigFailure
 from crashsweep.model.images import SHARED, Images
@@ -29,9 +29,7 @@ _UNFINISHED = Path(SHARED, "unfinished")
 class LaneClient(ABC):
     def __init__(self, link: socket.socket, tell: Callable[[Progress], None]) -> None:
         self._pipe, self._tell = Connection(link.detach()), tell
-        self._cases: set[str] = set()
-        # Answers for the trial that is under way.
-        self._grant: Callable[[Claim], bool] = lambda claim: True
+        self._taught: dict[str, Baseline] = {}
 
     @abstractmethod
     def interrupt(self) -> None: ...
@@ -42,11 +40,8 @@ class LaneClient(ABC):
     def ask(self, request: messages.Request[T]) -> T:
         try:
             self._pipe.send(request)
-            while isinstance(message := self._pipe.recv(), Progress | Claim):
-                if isinstance(message, Claim):
-                    self._pipe.send(self._grant(message))
-                else:
-                    self._tell(message)
+            while isinstance(message := self._pipe.recv(), Progress):
+                self._tell(message)
             answer: T
             error, answer = message
         except (EOFError, OSError):
@@ -55,13 +50,10 @@ class LaneClient(ABC):
             raise error
         return answer
 
-    def run(
-        self, baseline: Baseline, trial: messages.RunTrial, grant: Callable[[Claim], bool]
-    ) -> RunResult:
-        self._grant = grant
-        if baseline.case not in self._cases:
+    def run(self, baseline: Baseline, trial: messages.RunTrial) -> RunResult:
+        if self._taught.get(baseline.case) is not baseline:
             self.ask(messages.Learn(baseline))
-            self._cases.add(baseline.case)
+            self._taught[baseline.case] = baseline
         return self.ask(trial)
 
 

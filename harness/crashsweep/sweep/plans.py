@@ -42,13 +42,13 @@ def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
 def equivalents(
     case: str, points: Sequence[Point], name: str, globs: Sequence[str], *, share: bool
 ) -> list[EquivalentTrials]:
-    """With `share`, a driver's chatter has no trial either, unless a glob asks for it."""
+    """With `share`, a point that takes a fault only on request has none, unless a glob asks."""
     found: list[EquivalentTrials] = []
     last: Injection | None = None
     for injection in injections(points, name):
         if globs and not any(injection.matches(glob) for glob in globs):
             continue
-        if share and not globs and injection.point and injection.point.chatter:
+        if share and not globs and injection.point and injection.point.on_request:
             continue
         plan = Plan(case, (injection,))
         if share and last and _alike(last, injection, points):
@@ -59,13 +59,19 @@ def equivalents(
     return found
 
 
-def likeliest_first(chosen: Sequence[EquivalentTrials]) -> list[EquivalentTrials]:
-    """Case by case, and in each the provider's calls first, since most windows hold one."""
-    cases = list(dict.fromkeys(group.plan.case for group in chosen))
+def at_a_call(group: EquivalentTrials) -> bool:
+    point = group.plan.injections[0].point
+    return bool(point and point.service in CALLS)
 
-    def rank(group: EquivalentTrials) -> tuple[int, bool]:
-        point = group.plan.injections[0].point
-        return cases.index(group.plan.case), not (point and point.service in CALLS)
+
+def likeliest_first(chosen: Sequence[EquivalentTrials]) -> list[EquivalentTrials]:
+    """Most windows hold a provider's call, and most others a claim, an enqueuer or a write."""
+
+    def rank(group: EquivalentTrials) -> tuple[bool, ...]:
+        [injection] = group.plan.injections
+        point, call, before = injection.point, at_a_call(group), injection.fault.when == "before"
+        handover = not point or point.role == ENQUEUE or (point.nth_sent is None and not point.idle)
+        return not call, call and before, not handover, not (point and point.durable)
 
     return sorted(chosen, key=rank)
 

@@ -10,15 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from crashsweep.lane import messages
-from crashsweep.lane.messages import (
-    Claim,
-    FineSteps,
-    RigConfig,
-    RunResult,
-    SeenStates,
-    SetupSnapshot,
-    Start,
-)
+from crashsweep.lane.messages import Care, RigConfig, RunResult, SetupSnapshot, Start
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.errors import CannotRun, CrashsweepError, OwnBug, RigFailure
 from crashsweep.model.plan import Plan
@@ -26,13 +18,6 @@ from crashsweep.model.result import Progress
 from crashsweep.sweep.lanes import LaneClient, LaneInEngine, LocalLane
 
 T = TypeVar("T")
-
-
-class Postponed(Exception):
-    """Another lane is giving the same state its polls. It will have said what it saw by `over`."""
-
-    def __init__(self, over: threading.Event) -> None:
-        self.over = over
 
 
 def _default_count(config: RigConfig) -> int:
@@ -53,9 +38,6 @@ class LanePool:
         for _ in range(self.count):
             self._free.put(None)
         self._open: set[LaneClient] = set()
-        self._seen: dict[str, SeenStates] = {}
-        # By case and key: the end of the run that is giving that state its polls.
-        self._claimed: dict[tuple[str, str], threading.Event] = {}
         self._lock = threading.Lock()
         self._closed = False
         # Each failure of the rig after which the work was done again.
@@ -76,48 +58,9 @@ class LanePool:
         return self._use(lambda lane: lane.ask(request))
 
     def run(
-        self,
-        baseline: Baseline,
-        plan: Plan,
-        fine: FineSteps | None,
-        plain: bool,
-        start: Start = "cold",
-        *,
-        patient: bool = False,
+        self, baseline: Baseline, plan: Plan, care: Care | None = None, start: Start = "cold"
     ) -> RunResult:
-        """A `plain` run takes nothing from other trials, and gives them nothing.
-
-        A `patient` one raises `Postponed` sooner than repeat the polls of one that is under way.
-        """
-        over, ahead = threading.Event(), list[threading.Event]()
-
-        def grant(claim: Claim) -> bool:
-            with self._lock:
-                for key in claim.uses if patient else ():
-                    # It may have been answered since this run began.
-                    if self._seen.get(plan.case, SeenStates()).answers(key):
-                        ahead.append(over)
-                    elif (other := self._claimed.get((plan.case, key), over)) is not over:
-                        ahead.append(other)
-                for key in () if ahead or plain else claim.teaches:
-                    self._claimed.setdefault((plan.case, key), over)
-            return not ahead
-
-        def run(lane: LaneClient) -> RunResult:
-            seen = None if plain else self._seen.get(plan.case, SeenStates())
-            return lane.run(baseline, messages.RunTrial(plan, fine, seen, start), grant)
-
-        try:
-            done = self._use(run)
-            if not plain:
-                self._share(plan.case, done.seen)
-        finally:
-            with self._lock:
-                self._claimed = {key: end for key, end in self._claimed.items() if end is not over}
-            over.set()
-        if ahead:
-            raise Postponed(ahead[0])
-        return done
+        return self._use(lambda lane: lane.run(baseline, messages.RunTrial(plan, care, start)))
 
     def close(self) -> None:
         with self._lock:
@@ -145,14 +88,6 @@ class LanePool:
             raise AssertionError("unreachable")
         finally:
             self._free.put(lane)
-
-    def _share(self, source: str, seen: SeenStates) -> None:
-        """What a worker's polls bring depends on its variables, and not on the case's job."""
-        env = self._target.case(source).env
-        with self._lock:
-            for case in (case.name for case in self._target.cases if case.env == env):
-                share = seen if case == source else SeenStates(surprises=seen.surprises)
-                self._seen[case] = self._seen.get(case, SeenStates()) | share
 
     def _start_ahead(self) -> None:
         lane = None

@@ -1,9 +1,13 @@
-"""Recording a target: `setup`, then an idle run and two clean runs of each case."""
+"""Recording a target: a short idle run, two clean runs of each case, and the long watches.
+
+Trials may begin before the idle worker's day has been watched. If that shows a request which the
+calendar brings, the clean runs are made again with a stop for it, and so are those trials.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from crashsweep.analysis.baseline.outcome import Criteria
@@ -11,8 +15,8 @@ from crashsweep.analysis.baseline.points import build_baseline, corrected
 from crashsweep.analysis.checks import fitness
 from crashsweep.analysis.story import rows_of
 from crashsweep.lane.messages import RecordClean, RecordIdle, RigConfig, SetupSnapshot
-from crashsweep.model.baseline import IdleProfile, Recording
-from crashsweep.model.errors import tail
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording
+from crashsweep.model.errors import NeedsColdStarts, tail
 from crashsweep.model.history import Operation
 from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.result import CaseResult, PointSummary, Problem
@@ -21,11 +25,14 @@ from crashsweep.provider.routes import resolve, routes_of
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
-from crashsweep.sweep.recording_cache import RecordedCase, RecordingCache
-from crashsweep.sweep.starts import NO_COPY, Starts, prove, still_holds
-from crashsweep.system.filetrace import Touched, joined
+from crashsweep.sweep.starts import NO_COPY, Starts, prove
+from crashsweep.sweep.watches import Aside, Watches
 
-_REUSED = "nothing that the app reads has changed, so its last recording is used"
+RecordedCase = tuple[Baseline, Recording, Recording]
+
+
+class Outdated(Exception):
+    """The recording must be settled, and its trials run again."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,11 @@ class RecordedTarget:
     # What a trial of each case is likely to cost, in real seconds.
     trial_s: dict[str, float]
     starts: Starts
+    # The idle worker's day is known, and the clean runs have gone by it.
+    settled: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recorder:
     """A job may rightly end as any case does, so each is recorded, whichever are swept."""
 
@@ -53,26 +62,59 @@ class Recorder:
     threads: Executor
     setup: SetupSnapshot
     archive: Archive
+    watches: Watches
     horizon_trusted: bool
-    controls: Controls
+    recorded: RecordedTarget = field(init=False)
+    controls: Controls = field(default_factory=Controls)
+    _with_counts: dict[str, Criteria] = field(default_factory=dict)
 
-    def record(self, cache: RecordingCache, say: Callable[[str], None]) -> RecordedTarget:
-        target, lanes, threads = self.target, self.lanes, self.threads
-        if kept := cache.restore():
-            made = self._judged(kept)
-            if all(threads.map(partial(still_holds, lanes), made.criteria.values())):
-                say(_REUSED)
-                return self._proven(replace(made, notes=(*made.notes, _REUSED)), kept)
+    def record(self) -> None:
+        lanes, cases = self.lanes, self.target.cases
         # Cases with the same variables have the same idle worker.
-        alike = {repr(case.env): RecordIdle(case) for case in reversed(target.cases)}
-        idle = dict(zip(alike, threads.map(lanes.ask, alike.values()), strict=True))
-        one = partial(record_case, lanes, traced=cache.worth_tracing)
-        both = list(threads.map(one, target.cases, [idle[repr(c.env)] for c in target.cases]))
-        made = self._judged(recorded := [case for case, _ in both])
-        cache.keep(recorded, None if made.problems else joined([touched for _, touched in both]))
-        return self._proven(made, recorded)
+        alike = {repr(case.env): RecordIdle(case) for case in reversed(cases)}
+        idle = dict(zip(alike, self.threads.map(lanes.ask, alike.values()), strict=True))
+        for env, profile in idle.items() if self._watched and lanes.count > 1 else ():
+            self.threads.submit(self.watches.of_the_day, alike[env].case, profile)
+        self._record([idle[repr(case.env)] for case in cases], settled=not self._watched)
+        if self.recorded.problems:
+            self.settle()
 
-    def _judged(self, recorded: Sequence[RecordedCase]) -> RecordedTarget:
+    def settle(self) -> None:
+        if self.recorded.settled:
+            return
+        profiles = [each.baseline.idle_profile for each in self.recorded.criteria.values()]
+        rhythms = list(map(self.watches.of_the_day, self.target.cases, profiles))
+        # A count may be what brings the job, if the clean run has not.
+        if any(each.minutes or (each.counted and self.recorded.problems) for each in rhythms):
+            self._record(profiles, settled=True)
+        else:
+            self.recorded = replace(self.recorded, settled=True)
+
+    def learnt(self, criteria: Criteria, aside: Aside, *, counts: bool) -> Criteria:
+        """What a trial is held to in the end. Only one whose job waits needs the `counts`."""
+        case, profile = self.target.case(criteria.baseline.case), criteria.baseline.idle_profile
+        if not self.recorded.settled and self.watches.of_the_day(case, profile, aside).minutes:
+            raise Outdated
+        if not (counts and self._watched) or profile.minutes or profile.counted:
+            return criteria
+        if (wider := self.watches.rhythm(case, profile, aside)) is profile:
+            return criteria
+        return self._with_counts.setdefault(case.name, criteria.with_baseline(idle_profile=wider))
+
+    @property
+    def _watched(self) -> bool:
+        """On the other clocks no step is long, so there is nothing to learn."""
+        return self.lanes.config.clock == "virtual" and not self.lanes.config.exact
+
+    def _record(self, profiles: Sequence[IdleProfile], *, settled: bool) -> None:
+        def learn(case: Case, profile: IdleProfile) -> IdleProfile:
+            return self.watches.of_the_day(case, profile) if settled and self._watched else profile
+
+        one = partial(record_case, self.lanes, learn=learn)
+        recorded = list(self.threads.map(one, self.target.cases, profiles))
+        self.recorded = self._proven(self._judged(recorded, settled), recorded)
+
+    def _judged(self, recorded: Sequence[RecordedCase], settled: bool) -> RecordedTarget:
         target, setup, config = self.target, self.setup, self.lanes.config
         baselines = [baseline for baseline, _, _ in recorded]
         routes = {route.name: route for route in routes_of(target)}
@@ -92,7 +134,9 @@ class Recorder:
         notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
         costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
         starts = Starts(config.warm)
-        return RecordedTarget(config, setup, by_case, cases, problems, notes, costs, starts)
+        return RecordedTarget(
+            config, setup, by_case, cases, problems, notes, costs, starts, settled
+        )
 
     def _proven(self, made: RecordedTarget, recorded: Sequence[RecordedCase]) -> RecordedTarget:
         for baseline, first, _ in recorded:
@@ -106,6 +150,9 @@ class Recorder:
             proof = partial(prove, self.lanes, made.criteria[name], self.controls, made.trial_s)
             if made.starts.warm and (why := proof()):
                 made.starts.give_up(why)
+        if self.target.schedules and made.starts.why_cold not in (None, NO_COPY):
+            # The recording has had warm runs too.
+            raise NeedsColdStarts(made.starts.why_cold)
         return made
 
 
@@ -117,20 +164,24 @@ def _last_output(recording: Recording) -> str:
 
 
 def record_case(
-    lanes: LanePool, case: Case, profile: IdleProfile, *, traced: Callable[[], bool] = lambda: False
-) -> tuple[RecordedCase, Touched | None]:
-    def twice() -> tuple[Recording, Recording, Touched | None]:
-        first, touched = lanes.ask(RecordClean(case, profile, None, traced()))
-        return first, lanes.ask(RecordClean(case, profile, first.pause))[0], touched
+    lanes: LanePool,
+    case: Case,
+    profile: IdleProfile,
+    learn: Callable[[Case, IdleProfile], IdleProfile] = lambda case, profile: profile,
+) -> RecordedCase:
+    def twice() -> tuple[Recording, Recording]:
+        first = lanes.ask(RecordClean(case, profile, None))
+        return first, lanes.ask(RecordClean(case, profile, first.pause))
 
-    first, second, touched = twice()
+    profile = learn(case, profile)
+    first, second = twice()
     if (better := corrected(profile, first, second)) != profile:
         if better.varying != profile.varying:
             idle = lanes.ask(RecordIdle(case, frozenset(better.varying)))
-            better = replace(idle, tokens=idle.tokens | better.tokens)
+            better = learn(case, replace(idle, tokens=idle.tokens | better.tokens))
         profile = better
-        first, second, touched = twice()
-    return (build_baseline(profile, first, second), first, second), touched
+        first, second = twice()
+    return build_baseline(profile, first, second), first, second
 
 
 def _expect(target: Target, case: Case) -> Expect:
@@ -149,7 +200,7 @@ def _summary(target: Target, criteria: Criteria) -> CaseResult:
         points=tuple(
             PointSummary(p.name, p.role, p.operation, p.whens, p.source, p.reads)
             for p in baseline.points
-            if not p.chatter
+            if not p.on_request
         ),
         effects=dict(Counter(call.route for job in criteria.clean for call in job.effects)),
         state=dict(criteria.clean[0].state),

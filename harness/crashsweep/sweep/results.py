@@ -10,7 +10,7 @@ from crashsweep.model import shortcuts
 from crashsweep.model.history import Fired, History
 from crashsweep.model.plan import ENQUEUE, Plan
 from crashsweep.model.result import Landing, TrialResult
-from crashsweep.sweep.confirm import Confirmed, late_exits
+from crashsweep.sweep.confirm import Confirmed
 from crashsweep.sweep.session import Session
 
 LOG_LINES, LOG_WIDTH = 40, 400
@@ -24,9 +24,7 @@ class Performed:
     judgement: Judgement
 
 
-def publish(
-    session: Session, plan: Plan, confirmed: Confirmed, more: tuple[str, ...] = ()
-) -> Performed:
+def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
     """The history that the result shows is saved."""
     shown, runs = confirmed.shown, confirmed.runs
     history, judgement = shown.run.history, shown.judgement
@@ -39,9 +37,6 @@ def publish(
         )
         judgement = replace(judgement, findings=(*judgement.findings, *late))
         session.archive.save(replace(runs[0].run.history, id=f"{plan.id} late"), runs[0].run.logs)
-    used = (*history.shortcuts, *more)
-    if late_exits(history, session.recorded.criteria[plan.case].baseline):
-        used += (shortcuts.LATE_EXIT,)
     verdict = verdict_of(judgement.findings, judgement.doubt, session.options.strict)
     telling = verdict != "pass" or judgement.findings
     result = TrialResult(
@@ -60,7 +55,7 @@ def publish(
         saved=session.archive.save(history, shown.run.logs),
         rows=rows_of(history, stalled=plan.probe or stalled(judgement)),
         logs={name: _tail(log) for name, log in shown.run.logs.items() if telling and log},
-        shortcuts=used,
+        shortcuts=history.shortcuts,
         notes=judgement.notes,
     )
     return Performed(plan, result, history, judgement)

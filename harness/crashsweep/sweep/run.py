@@ -1,7 +1,9 @@
 """A sweep: each fault at each point of each case, on every lane, gathered into a report."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -14,12 +16,14 @@ from crashsweep.model.plan import Plan
 from crashsweep.model.result import AcceptUse, Problem, Report, TrialResult
 from crashsweep.sweep.dispatch import Dispatch
 from crashsweep.sweep.plans import EquivalentTrials, equivalents, likeliest_first
-from crashsweep.sweep.runner import TrialRunner
+from crashsweep.sweep.record import Outdated
+from crashsweep.sweep.results import Performed
 from crashsweep.sweep.session import Session
 
 # Starting a run costs about as much as this many operations.
 _START = 100
 OnTrial = Callable[[TrialResult, int, int], None]
+OnFailure = Callable[[TrialResult], None]
 
 
 def plans_of(chosen: Sequence[EquivalentTrials]) -> Iterator[Plan]:
@@ -34,6 +38,9 @@ class Sweep:
     session: Session
     checks: Sequence[Check] = ()
     _results: dict[str, list[TrialResult]] = field(default_factory=dict)
+    # Of the trials that have failed a run and are not finished, how they stand, and what they saw.
+    _so_far: dict[str, TrialResult] = field(default_factory=dict)
+    _witnessed: dict[str, Performed] = field(default_factory=dict)
 
     def equivalents(self, case: str, fault: str) -> list[EquivalentTrials]:
         recorded, options = self.session.recorded, self.session.options
@@ -86,27 +93,63 @@ class Sweep:
             f"{spell(seconds)}, and more if a fault leaves the job stuck"
         )
 
-    def run(
-        self, chosen: Sequence[EquivalentTrials], on_trial: OnTrial | None = None
-    ) -> list[TrialResult]:
-        session = self.session
-        waiting = [group for group in chosen if group.plan.id not in self._results]
-        order = likeliest_first(waiting) if session.options.exitfirst else waiting
-        failed = session.archive.last_failed()
-        order = sorted(order, key=lambda group: failed.isdisjoint(p.id for p in plans_of([group])))
-        done, total = 0, len(list(plans_of(waiting)))
-        dispatch = Dispatch(session, TrialRunner(session, self.checks), waiting)
+    def run_share(
+        self, on_trial: OnTrial | None = None, on_failure: OnFailure | None = None
+    ) -> None:
+        """If the idle worker's day outdates the recording, the sweep starts again."""
         try:
-            for group, results in dispatch.results(order):
-                self._results[group.plan.id] = results
-                total += len(results) - len(group.equals) - 1
-                for result in results:
-                    done += 1
-                    if on_trial:
-                        on_trial(result, done, total)
+            self.run(self.share(), on_trial, on_failure)
+        except Outdated:
+            self._results.clear()
+            settling = self.session.threads.submit(self.session.recorder.settle)
+            try:
+                settling.result(self._deadline and max(0, self._deadline - time.monotonic()))
+            except TimeoutError:
+                return
+            self.run(self.share(), on_trial, on_failure)
+
+    def run(
+        self,
+        chosen: Sequence[EquivalentTrials],
+        on_trial: OnTrial | None = None,
+        on_failure: OnFailure | None = None,
+    ) -> list[TrialResult]:
+        session, warm = self.session, self.session.recorded.starts.warm
+        order = likeliest_first([group for group in chosen if group.plan.id not in self._results])
+        failed = session.archive.last_failed()
+        order.sort(key=lambda group: failed.isdisjoint(plan.id for plan in plans_of([group])))
+        done, total = 0, len(list(plans_of(order)))
+        dispatch = Dispatch(session, self.checks, self._so_far, self._witnessed)
+        try:
+            with closing(dispatch.results(order, self._deadline)) as every:
+                for news in every:
+                    if isinstance(news, TrialResult):
+                        if on_failure:
+                            on_failure(news)
+                        if session.options.exitfirst:
+                            return self._trials(chosen)
+                        continue
+                    group, results = news
+                    self._results[group.plan.id] = results
+                    total += len(results) - len(group.equals) - 1
+                    for result in results:
+                        done += 1
+                        if on_trial:
+                            on_trial(result, done, total)
         finally:
             session.archive.remember(self._trials(chosen))
+        if warm and not session.recorded.starts.warm:
+            # A warm start has changed one verdict, so no pass that had one stands.
+            for name, results in list(self._results.items()):
+                if all(result.verdict != "fail" for result in results):
+                    del self._results[name]
+            return self.run(chosen, on_trial, on_failure)
         return self._trials(chosen)
+
+    @property
+    def _deadline(self) -> float | None:
+        budget = self.session.options.budget
+        return budget and self.session.started + budget
 
     def accepts(self, trials: Sequence[TrialResult]) -> tuple[AcceptUse, ...]:
         session, recorded = self.session, self.session.recorded
@@ -138,8 +181,13 @@ class Sweep:
         trials = self._trials(share)
         frame = session.report()
         problems, notes = [*frame.problems], [*frame.notes]
-        if left := sum(1 + len(f.equals) for f in share if f.plan.id not in self._results):
-            why = f"{stopped or 'stopped at the first failure'}, with {left:,} trials still to run"
+        ran = {trial.id for trial in trials}
+        left = tuple(plan.id for plan in plans_of(share) if plan.id not in ran)
+        if any(group.plan.id not in self._results for group in share):
+            why = "the budget ran out"
+            if not self._deadline or time.monotonic() < self._deadline:
+                why = "stopped at the first failure"
+            why = f"{stopped or why}, with {len(left):,} trials still to run"
             problems.append(Problem(session.label, "inconclusive", why))
         if not whole and not problems:
             why = "no trial was selected: no point matches --point, or takes these faults"
@@ -156,8 +204,17 @@ class Sweep:
             accepts=self.accepts(trials),
             notes=tuple(notes),
             shard=options.shard,
+            left=left,
             plan=hashlib.sha256(ids.encode(errors="replace")).hexdigest()[:16],
         )
 
     def _trials(self, chosen: Sequence[EquivalentTrials]) -> list[TrialResult]:
-        return [trial for group in chosen for trial in self._results.get(group.plan.id, ())]
+        """Of a group that is not finished, those that have failed so far."""
+        trials: list[TrialResult] = []
+        for group in chosen:
+            plans = (replace(p, probe=probe) for p in plans_of([group]) for probe in (False, True))
+            so_far = (self._so_far.get(plan.id) for plan in plans)
+            trials += self._results.get(group.plan.id) or (
+                trial for trial in so_far if trial and trial.verdict != "pass"
+            )
+        return trials

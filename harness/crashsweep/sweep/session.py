@@ -1,47 +1,31 @@
 """One target, made ready: its lanes are up and its cases recorded. Both fronts start here."""
 
+import itertools
+import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from crashsweep.analysis.checks.accepts import CasePoints
-from crashsweep.clock.virtual.idle import unavailable
-from crashsweep.config.options import MAX_LANES, Options, with_image
-from crashsweep.hosting.choose import choose_backend, prepare
+from crashsweep.config.options import Options, with_image
 from crashsweep.hosting.workspace import Workspace, remove_abandoned
 from crashsweep.lane.messages import Open, RigConfig, SetupSnapshot
 from crashsweep.model import thresholds
-from crashsweep.model.errors import (
-    CannotRun,
-    NeedsRealClock,
-    ServersKeepRealTime,
-    Unconfined,
-    UsageError,
-    nearest,
-)
-from crashsweep.model.images import Images
+from crashsweep.model.errors import NeedsColdStarts, UsageError, WrongMode, nearest
 from crashsweep.model.result import Progress, Report
-from crashsweep.model.target import BackendName, Case, ClockName, Target
-from crashsweep.stores.registry import STORES, programs
+from crashsweep.model.target import Case, Target
+from crashsweep.stores.registry import STORES
 from crashsweep.sweep.archive import Archive, shown
-from crashsweep.sweep.controls import Controls
+from crashsweep.sweep.cache import Cache
+from crashsweep.sweep.mode import Mode
 from crashsweep.sweep.pool import LanePool
 from crashsweep.sweep.record import RecordedTarget, Recorder
-from crashsweep.sweep.recording_cache import RecordingCache
-from crashsweep.sweep.setup_cache import SetupCache
-from crashsweep.sweep.starts import NO_COPY
-
-_UNCONFINED = "the app cannot be kept from real hosts"
-_ONLY_PROXIES = (
-    "Only proxy variables lead it to the fake provider, and `address` does not work: sweep it "
-    "with no live credentials"
-)
-HORIZONS = {"virtual": 24 * 3600.0, "real": 60.0}
+from crashsweep.sweep.watches import REUSED, Watches
 
 
 def chosen_cases(target: Target, options: Options) -> list[Case]:
@@ -56,18 +40,21 @@ def chosen_cases(target: Target, options: Options) -> list[Case]:
 class Session:
     target: Target
     options: Options
-    recorded: RecordedTarget
+    recorder: Recorder
     lanes: LanePool
     threads: Executor
     archive: Archive
     started: float
-    controls: Controls = field(default_factory=Controls)
+
+    @property
+    def recorded(self) -> RecordedTarget:
+        return self.recorder.recorded
 
     @property
     def label(self) -> str:
         return shown(self.target.path)
 
-    @cached_property
+    @property
     def points(self) -> dict[str, CasePoints]:
         criteria = self.recorded.criteria.items()
         return {case: CasePoints(case, each.baseline.points) for case, each in criteria}
@@ -83,9 +70,10 @@ class Session:
     def report(self) -> Report:
         """A report that has the clean runs, and no trial yet."""
         recorded, names = self.recorded, [case.name for case in self.cases]
-        notes, config = recorded.notes, recorded.config
+        notes, config = (*recorded.setup.notes, *recorded.notes), recorded.config
         if recorded.setup.network == "builtin" and self.options.network == "auto":
             notes += ("Toxiproxy was not found, so the relay cut the links itself",)
+        notes += (REUSED,) if self.recorder.watches.reused else ()
         if why := recorded.starts.why_cold:
             notes += (f"processes start cold, since {why}",)
         if retried := self.lanes.retried:
@@ -108,25 +96,6 @@ class Session:
         )
 
 
-def _place(
-    target: Target, options: Options, say: Callable[[str], None]
-) -> tuple[BackendName, Images | None]:
-    """Where the lanes will run, with all that they need fetched."""
-    if target.image:
-        from crashsweep.hosting import pod
-
-        return "docker", pod.prepare(target.image, programs(target.services), say, options.network)
-    backend = choose_backend(options.backend)
-    prepare(backend, programs(target.services), say, options.network)
-    return backend, None
-
-
-def _may_go_local(target: Target, options: Options, config: RigConfig) -> bool:
-    """A store's own image may have what no local server does."""
-    chosen = target.image or options.backend != "auto" or any(s.image for s in target.services)
-    return config.backend == "docker" and not chosen
-
-
 def open_session(
     target: Target,
     options: Options,
@@ -135,10 +104,12 @@ def open_session(
     tell: Callable[[Progress], None] = lambda progress: None,
     recorded: RecordedTarget | None = None,
     folder: Path | None = None,
+    early: bool = False,
 ) -> AbstractContextManager[Session]:
     """Bad usage raises at once. Entering it records the target, unless that has been done.
 
-    What `setup` left is put in `folder`, if other processes are to use the recording.
+    What `setup` left is put in `folder`, if other processes are to use the recording. An `early`
+    session comes once the clean runs are in, and only `Sweep.run_share` may use it.
     """
     chosen_cases(target, options)
     archive, started, env = Archive(target, options), time.monotonic(), dict(options.env)
@@ -147,101 +118,75 @@ def open_session(
     target = replace(target, env={**target.env, **env}, cases=cases, limits=limits)
     target = with_image(target, options)
 
-    @contextmanager
-    def on(config: RigConfig, setup: SetupSnapshot | None) -> Iterator[tuple[LanePool, Executor]]:
-        lanes = LanePool(
-            Open(target, config, setup, STORES, archive.unfinished), options.lanes, tell
-        )
-        # A thread that waits for a lane ends only once the lanes have.
-        with ThreadPoolExecutor(MAX_LANES) as threads, closing(lanes):
-            try:
-                yield lanes, threads
-            finally:
-                threads.shutdown(wait=False, cancel_futures=True)
+    def start(config: RigConfig, setup: SetupSnapshot | None, running: ExitStack) -> LanePool:
+        opening = Open(target, config, setup, STORES, archive.unfinished)
+        return running.enter_context(closing(LanePool(opening, options.lanes, tell)))
 
-    def record_on(config: RigConfig, kept: Path, running: ExitStack) -> Session:
-        cache = SetupCache(target, options, config)
+    def session_on(
+        lanes: LanePool, setup: SetupSnapshot, cache: Cache, threads: Executor
+    ) -> Session:
+        trusted = lanes.config.clock == "virtual" or bool(options.horizon or target.horizon)
+        watches = Watches(target, lanes, setup, cache)
+        recorder = Recorder(target, lanes, threads, setup, archive, watches, trusted)
+        return Session(target, options, recorder, lanes, threads, archive, started)
+
+    def record(
+        config: RigConfig, kept: Path, notes: tuple[str, ...], running: ExitStack
+    ) -> Session:
         say(f"recording {shown(target.path)}")
-        if isinstance(cached := cache.restore(kept), SetupSnapshot):
+        threads, cache = running.enter_context(_threads()), Cache(target, options, config)
+        given = (target.setup, target.env, target.env_file, target.routes, target.providers)
+        entry = cache.entry("setup", given) if target.setup and cache.usable else None
+        why, times, earlier = entry.restore(kept) if entry else "", kept / "times.json", None
+        if why is None:
             say("setup: nothing that it reads has changed, so its last result is used")
-        elif cached:
-            say(f"setup runs again, since {cached}")
-        earlier = cached if isinstance(cached, SetupSnapshot) else None
-        lanes, threads = running.enter_context(on(config, earlier))
-        setup = lanes.set_up(kept)
-        if not earlier:
-            cache.keep(setup)
-        trusted = config.clock == "virtual" or bool(options.horizon or target.horizon)
-        setup = replace(setup, touched=None)
-        recorder = Recorder(target, lanes, threads, setup, archive, trusted, Controls())
-        made = recorder.record(RecordingCache(target, options, config, setup), say)
-        return Session(target, options, made, lanes, threads, archive, started, recorder.controls)
+            earlier = SetupSnapshot(kept, **json.loads(times.read_text()))
+        elif why:
+            say(f"setup runs again, since {why}")
+        setup = (lanes := start(config, earlier, running)).set_up(kept)
+        if entry and not earlier:
+            times.write_text(json.dumps({"epoch": setup.epoch, "made": setup.made}))
+            entry.keep(kept, setup.touched, setup.epoch)
+        session = session_on(lanes, replace(setup, touched=None, notes=notes), cache, threads)
+        session.recorder.record()
+        if options.start == "warm" and (why := session.recorded.starts.why_cold):
+            raise NeedsColdStarts(why)
+        if not early:
+            session.recorder.settle()
+        return session
 
-    def record_somehow(home: Path, running: ExitStack) -> Session:
-        """On the virtual clock and confined, as far as the app's processes allow."""
-        clock: ClockName = "real" if options.clock == "real" else "virtual"
-        backend, images = _place(target, options, say)
-        notes, loose = list[str](), None if images else unavailable()
-        warm = options.start == "warm" or (options.start == "auto" and not options.exhaustive)
-        while True:
-            if loose and not any(note.startswith(_UNCONFINED) for note in notes):
-                notes.append(f"{_UNCONFINED}, since {loose}. {_ONLY_PROXIES}")
-                say(notes[-1])
-            horizon = options.horizon or target.horizon or HORIZONS[clock]
-            exact = options.clock == "exact"
-            warm &= clock != "real"
-            config = RigConfig(clock, backend, options.network, exact, horizon, loose, warm, images)
-            (kept := home / f"{clock}-{len(notes)}").mkdir(exist_ok=True)
+    def in_the_best_mode(home: Path, running: ExitStack) -> Session:
+        config = (mode := Mode(target, options, say)).first()
+        for number in itertools.count():
+            (kept := home / f"setup-{number}").mkdir(exist_ok=True)
             try:
-                session = record_on(config, kept, running)
-                starts = session.recorded.starts
-                if options.start == "warm" and not starts.warm:
-                    why = starts.why_cold or "it needs the virtual clock"
-                    raise CannotRun(f"--start warm is not possible: {why}")
-                if target.schedules and starts.why_cold not in (None, NO_COPY):
-                    # The recording has had warm runs too.
-                    running.close()
-                    notes.append(f"processes start cold, since {starts.why_cold}")
-                    warm = False
-                    continue
-                all_notes = (*notes, *session.recorded.notes)
-                return replace(session, recorded=replace(session.recorded, notes=all_notes))
-            except NeedsRealClock as error:
-                if isinstance(error, Unconfined):
-                    loose = f"{error.args[0]} does not use the preloaded library"
-                    if not error.args[1]:
-                        running.close()
-                        continue
-                if isinstance(error, ServersKeepRealTime) and _may_go_local(
-                    target, options, config
-                ):
-                    running.close()
-                    with suppress(CannotRun):
-                        prepare("local", programs(target.services), say, options.network)
-                        backend = "local"
-                        notes.append(f"the stores run as local processes, since {error}")
-                        say(notes[-1])
-                        continue
-                if options.clock not in ("auto", "real"):
-                    raise CannotRun(f"--clock {options.clock} is not possible: {error}") from None
+                return record(config, kept, mode.notes, running)
+            except WrongMode as error:
                 running.close()
-                if clock != "real":
-                    clock = "real"
-                    notes.insert(0, f"the real clock is used, since {error}")
-                    say(notes[0])
+                config = mode.after(config, error)
+        raise AssertionError("unreachable")
 
     @contextmanager
     def opened() -> Iterator[Session]:
         try:
             if recorded:
-                with on(recorded.config, recorded.setup) as (lanes, threads):
-                    yield Session(target, options, recorded, lanes, threads, archive, started)
+                with _threads() as threads, ExitStack() as running:
+                    lanes = start(recorded.config, recorded.setup, running)
+                    cache = Cache(target, options, recorded.config)
+                    session = session_on(lanes, recorded.setup, cache, threads)
+                    session.recorder.recorded = recorded
+                    yield session
                 return
             remove_abandoned()
             with closing(Workspace()) as workspace, ExitStack() as running:
-                yield record_somehow(folder or workspace.folder, running)
+                yield in_the_best_mode(folder or workspace.folder, running)
         finally:
             if archive.unfinished.exists():
                 say(f"what did not finish has its history and logs in {shown(archive.unfinished)}")
 
     return opened()
+
+
+def _threads() -> ThreadPoolExecutor:
+    """Each trial that waits for a long watch has one. They end only once the lanes have."""
+    return ThreadPoolExecutor(sys.maxsize)

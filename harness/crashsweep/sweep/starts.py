@@ -1,14 +1,12 @@
-"""Runs with no fault which prove a shortcut: a warm start, or an earlier recording."""
+"""Runs with no fault, which prove that a warm start does what a cold one does."""
 
 from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import job_operations, missing_from
+from crashsweep.analysis.baseline.points import missing_from
 from crashsweep.analysis.checks.catalogue import COMPARING
 from crashsweep.analysis.checks.judge import judge
-from crashsweep.lane.messages import RunResult, Start
-from crashsweep.model import shortcuts
-from crashsweep.model.history import Operation
+from crashsweep.lane.messages import RunResult
 from crashsweep.model.plan import Plan
 from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
@@ -36,7 +34,7 @@ def prove(
     baseline = criteria.baseline
     # The first leaves the copies that no recording has left, such as the enqueuer's.
     for _ in range(2):
-        run = lanes.run(baseline, Plan(baseline.case), None, False, "proving")
+        run = lanes.run(baseline, Plan(baseline.case), None, "proving")
         # The two clean runs may have agreed on a value by chance.
         if not run.trouble and any(
             f.check in COMPARING for f in judge(run.history, criteria).findings
@@ -44,20 +42,10 @@ def prove(
             criteria = controls.widen(criteria, lanes)
         if why := _difference(run, criteria):
             return f"a warm run with no fault differs from a cold one: {why}"
-        if shortcuts.WARM in run.history.shortcuts and not run.left_a_copy:
+        if run.warm and not run.left_a_copy:
             costs[baseline.case] = run.real_s
             break
-    return None if shortcuts.WARM in run.history.shortcuts else NO_COPY
-
-
-def still_holds(lanes: LanePool, criteria: Criteria) -> bool:
-    """Whether a run with no fault does what an earlier command recorded, and no more."""
-    baseline = criteria.baseline
-    start: Start = "proving" if lanes.config.warm else "cold"
-    run = lanes.run(baseline, Plan(baseline.case), None, False, start)
-    known = {operation.shape for operation in baseline.clean.each(Operation)}
-    now = {operation.shape for operation in job_operations(run.history.before_probe().events)}
-    return now <= known and not _difference(run, criteria)
+    return None if run.warm else NO_COPY
 
 
 def _difference(run: RunResult, criteria: Criteria) -> str | None:

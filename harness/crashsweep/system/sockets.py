@@ -1,9 +1,11 @@
 """Loopback ports, and where a process has connected to."""
 
+import os
 import socket
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -34,6 +36,19 @@ def acknowledge_now(sock: socket.socket) -> None:
     """A delayed ACK stalls a client on a kernel timer, which looks like sleep to the clock."""
     if sys.platform == "linux":
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def has_at_most(pids: Iterable[int], count: int) -> bool:
+    """Whether those processes surely have no more TCP sockets. `peers` costs 100 times as much."""
+    if sys.platform != "linux":
+        return False
+    try:
+        files = [file for pid in pids for file in Path(f"/proc/{pid}/fd").iterdir()]
+        held = {name: file for file in files if (name := file.readlink().name)[:7] == "socket:"}
+        kinds = [os.getxattr(file, "system.sockprotoname") for file in held.values()]
+    except OSError:
+        return False
+    return sum(b"TCP" in kind for kind in kinds) <= count
 
 
 def peers(pids: Iterable[int]) -> set[Address]:

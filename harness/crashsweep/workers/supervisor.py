@@ -48,9 +48,10 @@ class Supervisor:
         wall: Callable[[], float] = time.time,
         warmth: Warmth = "cold",
         watched: Names | None = None,
+        enqueuer: Warmth = "cold",
     ) -> None:
         """Unless `warmth` is cold, each further run of a scheduled command is warm."""
-        self._warmth, self._watched = warmth, watched or {}
+        self._warmth, self._enqueuer, self._watched = warmth, enqueuer, watched or {}
         # Some process has been forked from a copy.
         self.warmed = False
         # Gives what each new process is to do between its fork and its exec.
@@ -111,7 +112,7 @@ class Supervisor:
         names: Names,
         prepare: Callable[[], None] | None = None,
     ) -> Process:
-        warmth = self._warmth if role in self._commands or self._warmth == "warm" else "cold"
+        warmth = self._warmth if role in self._commands else self._enqueuer
         if self._spare.get(role):
             name, warmth = self._spare[role].pop(0), "cold" if warmth == "cold" else "again"
         else:

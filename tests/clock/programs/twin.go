@@ -273,7 +273,7 @@ func (a *attempt) call(step string) error {
 
 func work() {
 	if env("CREW") == "pidfile" {
-		file, _ := syscall.Open("worker.pid", os.O_CREATE|os.O_WRONLY, 0o600)
+		file, _ := syscall.Open(env("PIDFILE"), os.O_CREATE|os.O_WRONLY, 0o600)
 		check(syscall.Flock(file, syscall.LOCK_EX|syscall.LOCK_NB))
 	}
 	signal.Notify(signals, syscall.SIGTERM)

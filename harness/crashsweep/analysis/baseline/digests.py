@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from crashsweep.analysis.baseline.likeness import names_in, steady
 from crashsweep.analysis.baseline.tables import Table, place_name, tables
-from crashsweep.analysis.baseline.values import TIME, is_bookkeeping, unix_time
+from crashsweep.analysis.baseline.values import is_bookkeeping
 from crashsweep.model.baseline import Baseline
 from crashsweep.model.history import History, Place, Record
 
@@ -20,19 +20,6 @@ def random_columns(one: Mapping[str, Table], other: Mapping[str, Table]) -> dict
         same = steady(one[name].rows, [(other[name].rows, lambda _, a, b: a == b)], columns)
         found[name] = set(columns) - set(same)
     return found
-
-
-def exact(history: History, contents: Contents, baseline: Baseline, now: float) -> str | None:
-    """Equal for stores that are equal but for ids and times. None if they cannot all be read."""
-
-    def past_or_future(text: str) -> str:
-        return TIME.sub(lambda t: "{future}" if (unix_time(t) or 0) > now else "{past}", text)
-
-    if not all(place["whole"] for place in contents.values()):
-        return None
-    found = tables(history, contents, past_or_future)
-    fleeting = sorted(name for name, table in found.items() if table.place["fleeting"])
-    return _digest({name: table.rows for name, table in found.items()}, baseline) + repr(fleeting)
 
 
 def substance(history: History, contents: Contents, baseline: Baseline) -> str:

@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 from crashsweep.analysis.baseline.items import Effects, Pattern
 from crashsweep.analysis.baseline.jobs import anonymous, attribute
@@ -69,6 +70,11 @@ class Criteria:
     def __getstate__(self) -> dict[str, object]:
         """What is cached holds functions, which do not pickle."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def with_baseline(self, **changes: Any) -> "Criteria":
+        changed = replace(self.baseline, **changes)
+        cases = [changed if case is self.baseline else case for case in self.cases]
+        return replace(self, baseline=changed, cases=cases)
 
     def route(self, name: str) -> Route:
         method, _, path = name.partition(" ")

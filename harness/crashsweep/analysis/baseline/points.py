@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 from crashsweep.analysis.baseline.digests import Contents, random_columns, substance
+from crashsweep.analysis.baseline.loops import with_inner_turns
 from crashsweep.analysis.baseline.masks import varying
 from crashsweep.analysis.baseline.tables import place_name, tables
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Trace
-from crashsweep.model.exchange import CALLS
-from crashsweep.model.history import Event, Fired, History, Lifecycle, Operation
+from crashsweep.model.exchange import CALLS, Call
+from crashsweep.model.history import Action, Event, Fired, History, Lifecycle, Operation
 from crashsweep.model.plan import ENQUEUE, Point
 from crashsweep.model.thresholds import AFTERMATH, RECENT, RENEWALS
 
@@ -22,7 +24,7 @@ def job_operations(events: Sequence[Event]) -> list[Operation]:
         times[op.shape, op.reply, op.jobs].append(op.at)
     any_marked = any(op.jobs or op.call for op in operations)
     half = (events[0].at + max(event.at for event in events)) / 2 if events else 0
-    end = None
+    acts, end = _acts(events), None
     for op in operations:
         marked = bool(op.jobs or op.call) or not any_marked
         if end is None:
@@ -30,12 +32,20 @@ def job_operations(events: Sequence[Event]) -> list[Operation]:
             continue
         every, recent = times[op.shape, op.reply, op.jobs], op.at <= end + RECENT
         # A write that comes round for as long as the run lasts is a renewal, or a habit.
-        endless = len(every) >= RENEWALS or (len(every) > 2 and every[-1] > max(half, end + RECENT))
+        recurs = len(every) > 2 and every[-1] > max(half, end + RECENT)
+        if recurs and not recent and op.call not in acts:
+            # A job that comes round again, as the poll of a feed does, has had its first cycle.
+            continue
+        endless = len(every) >= RENEWALS or recurs
         counts = op.at == every[0] or not (op.reads or endless)
         own_write = not op.reads and op.nth_sent is not None and not endless
         if op.call or (counts and (recent or not op.reads) if marked else own_write and recent):
             end = op.at
     return [op for op in operations if end is not None and op.at <= end + AFTERMATH]
+
+
+def _acts(events: Sequence[Event]) -> set[int]:
+    return {event.number for event in events if isinstance(event, Call) and event.outcome != "read"}
 
 
 def claim_of(operations: Iterable[Operation], role: str) -> str | None:
@@ -127,7 +137,7 @@ def common_points(first: History, second: History) -> tuple[Point, ...]:
         name = point.name if point.name == twin.name else point.formerly or point.name
         follows = adjacent and point.follows and twin.follows
         points.append(replace(point, name=name, nth_sent=sent, follows=follows))
-    return named(points)
+    return named(with_inner_turns(points))
 
 
 def missing_from(history: History, baseline: Baseline) -> list[Point]:
@@ -185,6 +195,7 @@ def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recordin
         pause=max(first.pause, second.pause),
         busiest=max(idle_profile.busiest, first.busiest, second.busiest),
         random=_random(first, second),
+        recurring=_recurring(first),
     )
     runs = ((run.history.before_probe(), _ends(run)) for run in (first, second))
     ends = (substance(history, end, baseline) for history, each in runs for end in each)
@@ -205,8 +216,12 @@ def _random(first: Recording, second: Recording) -> dict[str, set[str]]:
     return found
 
 
+def from_probe(history: History) -> list[Event]:
+    return list(dropwhile(lambda e: not (type(e) is Action and e.kind == "probe"), history.events))
+
+
 def _pick_up(history: History) -> float:
-    later = history.events[len(history.before_probe().events) :]
+    later = from_probe(history)
     probe = len(history.jobs) - 1
     work = (e for e in later if isinstance(e, Operation) and e.role != ENQUEUE and not e.submits)
     return next((op.at - later[0].at for op in work if probe in op.jobs or op.call), 0)
@@ -218,6 +233,14 @@ def _once_over(recording: Recording) -> range:
     operations = job_operations(events)
     end = max(i for i, e in enumerate(events) if e is operations[-1]) if operations else 0
     return range(end + 1, len(events) + 1)
+
+
+def _recurring(recording: Recording) -> frozenset[tuple[str, str]]:
+    later = recording.history.before_probe().events[_once_over(recording).start :]
+    acts = _acts(later)
+    again = (op for op in later if isinstance(op, Operation) and op.call not in acts)
+    counts = Counter((op.shape, op.reply) for op in again)
+    return frozenset(kind for kind, count in counts.items() if count > 2)
 
 
 def _rests(recording: Recording) -> list[tuple[Trace, ...]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from crashsweep.model.baseline import Baseline, Trace
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Event, Fired, JobStatus, Operation
+from crashsweep.model.history import Event, JobStatus, Operation
 
 
 def job_status(
@@ -15,7 +15,7 @@ def job_status(
     made = Counter(e.route for e in events if isinstance(e, Call) and e.outcome == "effect")
     written = _writes_since_last_call(events)
     if traces in baseline.rests:
-        written |= _writes_since_last_call(_without_last_caller(events))
+        written |= _writes_since_last_call(_once_made(events, wanted))
     closed = Counter(baseline.closing) <= written
     last = baseline.last_write
     same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
@@ -35,17 +35,6 @@ def _refused(events: Sequence[Event]) -> bool:
     return any(isinstance(event, Call) and event.outcome == "refused" for event in events)
 
 
-def memory(events: Sequence[Event], live: Sequence[str]) -> list[list[tuple[str, ...]]]:
-    """What each living process has seen of the job, and may be acting on without any store."""
-    seen: dict[str, dict[tuple[str, ...], None]] = {process: {} for process in live}
-    for event in events:
-        if isinstance(event, Operation) and event.process in seen and (event.jobs or event.call):
-            seen[event.process][event.shape, event.reply] = None
-        elif isinstance(event, Fired) and event.process in seen:
-            seen[event.process][event.fault, event.when, event.point] = None
-    return sorted(list(each) for each in seen.values() if each)
-
-
 def traceable(baseline: Baseline) -> bool:
     """A job whose payload is compressed or encrypted shows no id, even while it is queued."""
     enqueued = baseline.clean.observed("enqueued")
@@ -56,11 +45,15 @@ def _places(traces: tuple[Trace, ...]) -> list[tuple[str, str]]:
     return [(store, place) for store, place, _ in traces]
 
 
-def _without_last_caller(events: Sequence[Event]) -> list[Operation]:
-    """A worker that was held up may make its call after another has finished the job."""
-    operations = [event for event in events if isinstance(event, Operation)]
-    last = next((op.process for op in reversed(operations) if op.call is not None), None)
-    return [op for op in operations if op.process != last]
+def _once_made(events: Sequence[Event], wanted: Counter[str]) -> list[Operation]:
+    """An attempt that was held up may make its call after another has finished the job."""
+    missing = wanted.copy()
+    for at, event in enumerate(events):
+        if isinstance(event, Call) and event.outcome == "effect":
+            missing -= Counter([event.route])
+        if not missing:
+            return [e for e in events[at:] if isinstance(e, Operation) and e.call is None]
+    return []
 
 
 def _writes_since_last_call(events: Sequence[Event]) -> Counter[str]:

@@ -1,7 +1,7 @@
 """What the stores hold, in a form that can be compared between runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.masks import TOKEN
@@ -29,13 +29,11 @@ class Table:
         return f"{query[:-1]} where {own[0]} = '{{job}}'\""
 
 
-def tables(
-    history: History, contents: Mapping[str, Place], times: Callable[[str], str] = timeless
-) -> dict[str, Table]:
+def tables(history: History, contents: Mapping[str, Place]) -> dict[str, Table]:
     named = names_of(history)
 
     def plain(text: str) -> str:
-        return times(TOKEN.sub("*", named(text)))
+        return timeless(TOKEN.sub("*", named(text)))
 
     def tidy(rows: Sequence[Record], place: Place) -> list[Record]:
         return [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from crashsweep.analysis.baseline import jobs as ids
 from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask_learned
-from crashsweep.model.baseline import IdleProfile
+from crashsweep.model.baseline import Habit, IdleProfile
 from crashsweep.model.exchange import CALLS, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
@@ -14,7 +14,6 @@ from crashsweep.model.plan import WORKER
 
 MAX_LEARNED = 50_000
 _OF_A_JOB = " +job"
-Habit = tuple[str, ...]
 
 
 class Sent(NamedTuple):
@@ -29,10 +28,11 @@ class Sent(NamedTuple):
     idle: bool
     routine: bool
 
-    def habit(self) -> Habit:
-        """The request with its flags, since one statement or script may serve many purposes."""
-        args = (arg for command in self.message.commands for arg in command.args)
-        return self.key, *(arg for arg in args if len(arg) == 1 or is_word(arg[:25]))
+    def habits(self) -> set[Habit]:
+        """The request, and each of its flags: one statement or script may serve many purposes."""
+        args = enumerate(arg for command in self.message.commands for arg in command.args)
+        flags = ((self.key, str(at), arg) for at, arg in args if len(arg) == 1 or is_word(arg[:25]))
+        return {(self.key,), *flags}
 
 
 class Answered(NamedTuple):

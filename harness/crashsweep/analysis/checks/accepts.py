@@ -71,13 +71,13 @@ def use_of(
 ) -> AcceptUse:
     """`every` is each trial that the target could have, whatever this run selected."""
     matching = [
-        (plan.id, bool(injection.point and injection.point.chatter))
+        (plan.id, bool(injection.point and injection.point.on_request))
         for plan in every
         for injection in plan.injections
         if cases[plan.case].covers(entry, injection.fault)
     ]
-    # A usual sweep has no trial at a driver's chatter.
-    wanted = {name for name, chatter in matching if not chatter} or {name for name, _ in matching}
+    # A usual sweep has no trial at some points.
+    wanted = {name for name, unusual in matching if not unusual} or {name for name, _ in matching}
     ran = [t for t in trials if t.id in wanted and t.verdict != "inconclusive"]
     covered = [t for t in trials if any(cases[t.case].covers(entry, at) for at in t.faults)]
     occurred = sum(any(f.check == entry.check for f in trial.findings) for trial in covered)

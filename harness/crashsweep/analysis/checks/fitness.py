@@ -6,7 +6,7 @@ from typing import Literal
 
 from crashsweep.analysis.baseline.jobs import call_shape
 from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
-from crashsweep.analysis.baseline.points import left_out
+from crashsweep.analysis.baseline.points import from_probe, left_out
 from crashsweep.analysis.baseline.status import traceable
 from crashsweep.analysis.checks.effects import DUPLICATE, repeats_in_clean, times
 from crashsweep.analysis.checks.judge import violations
@@ -123,8 +123,7 @@ def _differences(criteria: Criteria, again: History) -> Iterator[Flaw]:
 
 def _second_job(criteria: Criteria, again: History) -> Iterator[Flaw]:
     baseline = criteria.baseline
-    earlier = len(list(again.before_probe().each(Call)))
-    later = list(again.each(Call))[earlier:]
+    later = (event for event in from_probe(again) if isinstance(event, Call))
     calls = [call for call in later if call_shape(call) not in baseline.idle_profile.calls]
     used = {call.key for call in again.effects() if call.key}
     for route in criteria.clean[0].counts | criteria.clean[-1].counts:
@@ -162,6 +161,11 @@ def notes(target: Target, criteria: Criteria) -> Iterator[str]:
         yield "the job's id is not visible in the stores, so a lost job looks like a waiting one"
     if names := [point.name for point in criteria.baseline.points if point.chatter]:
         yield f"a driver's own statements take a fault only with --exhaustive: {_listed(names)}"
+    if count := sum(point.inner for point in criteria.baseline.points):
+        yield (
+            "a loop is swept at its first, a middle and its last turn. --exhaustive sweeps its "
+            f"{count:,} other points"
+        )
     if names := list(dict.fromkeys(left_out(criteria.baseline))):
         yield f"no fault lands on what came in one clean run only, or long after: {_listed(names)}"
 

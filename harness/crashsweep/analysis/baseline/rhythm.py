@@ -1,0 +1,54 @@
+"""What brings each request of an idle worker that no timer does: the calendar, or a count.
+
+Two watches tell them apart. One takes a step in each minute. The other starts earlier, and lets the
+worker poll at its own pace. What the calendar brings comes in the same minutes of both.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from crashsweep.model.baseline import Habit, IdleProfile, Watched
+from crashsweep.model.thresholds import FLAG_VALUES, HEAD_START
+
+_MINUTES_A_DAY = 1440
+
+
+def irregular(*watches: Watched) -> list[dict[Habit, set[int]]]:
+    """What each watch heard, less the arguments that take so many values that they are data."""
+    every = {habit for watch in watches for habit in (*watch.heard, *watch.profile.regular)}
+    values = Counter(habit[:-1] for habit in every if habit[1:])
+    return [
+        {habit: at for habit, at in watch.heard.items() if values[habit[:-1]] <= FLAG_VALUES}
+        for watch in watches
+    ]
+
+
+def with_rhythm(
+    by_minute: Watched, polling: Watched, epoch: float, scheduled: Iterable[str]
+) -> IdleProfile:
+    """`scheduled` is the roles that cron runs. Each run is a new process, which cannot count."""
+    slow, fast = irregular(by_minute, polling)
+    cron, counted = tuple(f"{role} " for role in scheduled), {}
+    for habit, heard in fast.items():
+        heard, known = {at for at in heard if at * 60 > epoch}, slow.get(habit, set())
+        # A timer that fires once does so as long after either start.
+        once = len(heard) == len(known) == 1 and _near(min(heard) + HEAD_START // 60, known)
+        if habit[0].startswith(cron):
+            slow[habit] = known | heard
+        elif not (once or all(_near(at, known) for at in heard)):
+            counted[habit] = len(fast[habit])
+    # What long steps bring about, such as a lapsed heartbeat, never comes at the worker's own pace.
+    late = {h for h in slow.keys() - fast if sum(at < polling.last_minute for at in slow[h]) > 1}
+    minutes = {at for habit in slow.keys() - counted - late for at in slow[habit]}
+    return replace(
+        polling.profile,
+        minutes=frozenset(at % _MINUTES_A_DAY for at in minutes),
+        counted=counted,
+        regular_for=(min(minutes, default=math.inf) + 1) * 60 - epoch,
+    )
+
+
+def _near(minute: float, others: Collection[int]) -> bool:
+    return any(minute + off in others for off in (-1, 0, 1))

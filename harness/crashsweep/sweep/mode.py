@@ -1,0 +1,90 @@
+"""How a target is run: its clock, backend, confinement and starts. Nothing else chooses these.
+
+The first choice is the best that the flags allow. Each process is looked at as it starts, and one
+that cannot be run so ends the recording with an error, from which the next best follows.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from crashsweep.clock.virtual.idle import unavailable
+from crashsweep.config.options import Options
+from crashsweep.hosting.choose import choose_backend, prepare
+from crashsweep.lane.messages import RigConfig
+from crashsweep.model.errors import CannotRun, NeedsColdStarts, ServersKeepRealTime, Unconfined
+from crashsweep.model.target import BackendName, ClockName, Target
+from crashsweep.stores.registry import programs
+
+HORIZONS = {"virtual": 24 * 3600.0, "real": 60.0}
+_UNCONFINED = (
+    "the app cannot be kept from real hosts, since {}. Only proxy variables lead it to the fake "
+    "provider, and `address` does not work: sweep it with no live credentials"
+)
+
+
+@dataclass
+class Mode:
+    _target: Target
+    _options: Options
+    _say: Callable[[str], None]
+    # Why each better choice was given up.
+    notes: tuple[str, ...] = ()
+
+    def first(self) -> RigConfig:
+        """All that the lanes need is fetched."""
+        target, options, wanted = self._target, self._options, programs(self._target.services)
+        backend: BackendName = "docker"
+        if target.image:
+            from crashsweep.hosting import pod
+
+            images = pod.prepare(target.image, wanted, self._say, options.network)
+        else:
+            backend, images = choose_backend(options.backend), None
+            prepare(backend, wanted, self._say, options.network)
+        if loose := None if images else unavailable():
+            self._note(_UNCONFINED.format(loose))
+        warm = options.start == "warm" or (options.start == "auto" and not options.exhaustive)
+        exact = options.clock == "exact"
+        config = RigConfig("virtual", backend, options.network, exact, 0, loose, warm, images)
+        return self._on(config, "real" if options.clock == "real" else "virtual")
+
+    def after(self, config: RigConfig, error: CannotRun) -> RigConfig:
+        """It raises if the flags leave no other choice."""
+        options = self._options
+        if isinstance(error, NeedsColdStarts):
+            if options.start == "warm":
+                raise CannotRun(f"--start warm is not possible: {error}") from None
+            self._note(f"processes start cold, since {error}")
+            return replace(config, warm=False)
+        if isinstance(error, Unconfined):
+            loose = f"{error.args[0]} does not use the preloaded library"
+            self._note(_UNCONFINED.format(loose))
+            config = replace(config, unconfined=loose)
+            if not error.args[1] or config.clock == "real":
+                return config
+        if isinstance(error, ServersKeepRealTime) and self._may_go_local(config):
+            with suppress(CannotRun):
+                prepare("local", programs(self._target.services), self._say, options.network)
+                self._note(f"the stores run as local processes, since {error}")
+                return replace(config, backend="local")
+        if options.clock != "auto" or config.clock == "real":
+            raise CannotRun(f"--clock {options.clock} is not possible: {error}") from None
+        self._say(note := f"the real clock is used, since {error}")
+        self.notes = (note, *self.notes)
+        return self._on(config, "real")
+
+    def _on(self, config: RigConfig, clock: ClockName) -> RigConfig:
+        if clock == "real" and self._options.start == "warm":
+            raise CannotRun("--start warm is not possible: it needs the virtual clock")
+        horizon = self._options.horizon or self._target.horizon or HORIZONS[clock]
+        return replace(config, clock=clock, horizon=horizon, warm=config.warm and clock != "real")
+
+    def _may_go_local(self, config: RigConfig) -> bool:
+        """A store's own image may have what no local server does."""
+        images = (self._target.image, *(service.image for service in self._target.services))
+        return config.backend == "docker" and self._options.backend == "auto" and not any(images)
+
+    def _note(self, note: str) -> None:
+        self.notes += (note,)
+        self._say(note)

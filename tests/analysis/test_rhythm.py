@@ -1,0 +1,42 @@
+"""What brings a request: the calendar, a count, or neither."""
+
+import pytest
+
+from crashsweep.analysis.baseline.rhythm import with_rhythm
+from crashsweep.model.baseline import IdleProfile, Watched
+
+REAP = ("worker reap",)
+# Minutes since 1970. The runs begin at 09:00, and the polls end at 13:00.
+START = 540
+
+
+def learnt(slow, fast, scheduled=()):
+    day, polls = (Watched(IdleProfile(), heard, START + 240) for heard in (slow, fast))
+    profile = with_rhythm(day, polls, START * 60 + 7, scheduled)
+    return profile.minutes, set(profile.counted)
+
+
+@pytest.mark.parametrize(
+    ("slow", "fast", "minutes", "counted"),
+    [
+        ({600, 660, 720, 780, 840}, {600, 660, 720}, {600, 660, 720, 780, 840}, set()),
+        ({1620}, set(), {180}, set()),
+        (set(), {579, 629, 679}, set(), {REAP}),
+        ({1040, 1540}, {537, 545, 554, 562}, set(), {REAP}),
+        ({560, 580, 600}, {549, 569, 589}, set(), {REAP}),
+        ({570}, {559}, {570}, set()),
+        ({561, 580, 650, 900}, set(), set(), set()),
+    ],
+    ids=["hourly", "nightly", "rare count", "count", "slow poller", "once", "by late timers"],
+)
+def test_the_two_watches_tell_the_calendar_from_a_count(slow, fast, minutes, counted):
+    assert learnt(*({REAP: heard} if heard else {} for heard in (slow, fast))) == (minutes, counted)
+
+
+def test_what_cron_runs_cannot_count():
+    assert learnt({}, {REAP: {583}}, ["worker"]) == ({583}, set())
+
+
+def test_an_argument_with_many_values_is_no_flag():
+    digits = {("worker beat", "3", str(digit)): {600 + 7 * digit} for digit in range(10)}
+    assert learnt({}, digits) == (set(), set())
