@@ -14,7 +14,7 @@ from oracle.fixed import NAMED, REGRESSIONS, keep, regressions
 from oracle.search import drawn, shrunk
 from oracle.sweeps import MODES, write_target
 
-WORKERS, PLAIN_EVERY = 240, 10
+WORKERS, PLAIN_EVERY = 120, 10
 MAX_INCONCLUSIVE = 0.01
 
 
@@ -36,7 +36,7 @@ def arguments(words: Sequence[str] | None) -> argparse.Namespace:
         help="sweep one drawn worker in N with no shortcut too (default %(default)s)",
     )
     add("--seed", type=int, default=0, metavar="S", help="another seed draws other workers")
-    add("--jobs", type=positive, default=2, metavar="N", help="workers swept at once (default 2)")
+    add("--jobs", type=positive, default=1, metavar="N", help="workers swept at once (default 1)")
     add(
         "--only",
         nargs="+",

@@ -26,6 +26,9 @@ PARTS = {
     "on_sigterm": ("finish", "abandon"),
     # With `pidfile`, a second worker cannot start.
     "crew": ("one", "two", "pidfile"),
+    # A lease is renewed by a write that names the job, or by one that an idle worker sends too.
+    # A `retry` then waits for half an hour, beside a second worker.
+    "heartbeat": ("none", "job", "worker"),
 }
 CALLS = {"one": ("charge",), "two": ("charge", "receipt"), "batch": ("tea", "jam")}
 
@@ -44,6 +47,7 @@ class Design:
     on_error: str = "leave"
     on_sigterm: str = "finish"
     crew: str = "one"
+    heartbeat: str = "none"
     faults: tuple[str, ...] = ("kill",)
 
     @property
@@ -99,9 +103,12 @@ class Design:
             # The broker takes a message back by itself, and has no status to write.
             claim = "pop" if design.claim == "pop" else "atomic"
             ack = "first" if design.ack == "first" else "last"
-            design = replace(design, claim=claim, recovery="lease", ack=ack)
+            design = replace(design, claim=claim, recovery="lease", ack=ack, heartbeat="none")
         if design.claim == "pop":
             design = replace(design, recovery="none", ack="last")
+        if design.heartbeat != "none" and design.on_error == "retry":
+            claim = "atomic" if design.claim == "split" else design.claim
+            design = replace(design, claim=claim, crew="two")
         if design.claim == "split" and design.crew == "two":
             # They would race in the clean run.
             design = replace(design, crew="one")

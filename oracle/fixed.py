@@ -26,6 +26,9 @@ NAMED = {
     "late-write": Design(store="postgres", ack="slow", statuses="numbers"),
     # A worker goes on from an ack with no reply. A cut link can lose that ack, and a kill cannot.
     "early-ack": Design(store="rabbitmq", ack="first", faults=("kill", "disconnect", "sigterm")),
+    # A long step would let a second worker take the job of one that is alive and waiting.
+    "renewed-lease": Design(on_error="retry", crew="two", heartbeat="job", faults=("http-429",)),
+    "live-worker": Design(on_error="retry", crew="two", heartbeat="worker", faults=("http-429",)),
 }
 
 

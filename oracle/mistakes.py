@@ -13,10 +13,10 @@ ROOT = Path(__file__).parents[1]
 MISTAKES = {
     "seen-once": (
         "sweep/confirm.py",
-        "    if not needs_a_replay(first):",
-        "    if not (replay := attempt(_fine_steps(history))).failures:\n"
-        "        return Confirmed(replay, [first, replay])\n"
-        "    if not needs_a_replay(first):",
+        "    if always or worst.failures & WITNESSED:",
+        "    if worst.failures & WITNESSED:\n"
+        "        return Confirmed(runs[-1], runs)\n"
+        "    if always:",
     ),
     "silent-lock": ("sweep/plans.py", " and not (point.pending or point.locks)", ""),
     "no-peer": ("lane/peer.py", "        if self._has_asked() or (", "        if True or ("),
@@ -30,6 +30,8 @@ MISTAKES = {
         "            return observe.traces(run.rig, run.jobs.all) in self._baseline.rests\n",
     ),
     "late-write": ("analysis/baseline/points.py", " or not (op.reads or endless)", ""),
+    "renewed-lease": ("lane/watch.py", "if answer.jobs or (call and", "if False and (call and"),
+    "live-worker": ("lane/watch.py", "(sent.key, answer.key) in self._chores", "False"),
 }
 
 

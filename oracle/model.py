@@ -2,6 +2,7 @@
 
 It has no clock. A worker's timers are far enough apart that their order is known:
 
+    a heartbeat < a lease, so a worker that waits to retry keeps its job
     a held operation < the worker's deadline < a lease < a silence < count < clock < the horizon
 """
 

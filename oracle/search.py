@@ -16,7 +16,7 @@ from oracle.design import FAULTS, PARTS, Design
 QUIET = settings(
     database=None, deadline=None, derandomize=False, suppress_health_check=list(HealthCheck)
 )
-FAULTS_EACH = 2
+FAULTS_EACH = 4
 # A choice that leaves few trials with a verdict is drawn less often. So is Postgres, which is
 # slower, and which a row lock brings with it.
 WEIGHTED = {
@@ -25,6 +25,7 @@ WEIGHTED = {
     "key": (*PARTS["key"][:-1] * 4, "lapses"),
     "crew": (*("one", "one", "two") * 10, "pidfile"),
     "claim": (*("atomic", "split") * 2, "pop"),
+    "on_error": (*PARTS["on_error"], "retry"),
 }
 # Hypothesis follows an example with several near copies. Taking one in so many gives more variety.
 STRIDE = 7

@@ -20,7 +20,8 @@ from oracle.model import IDLE, PROBE, Trial
 
 MODES: dict[str, dict[str, Any]] = {
     "default": {"clock": "virtual"},
-    "plain": {"clock": "exact", "exhaustive": True},
+    # With every timer on time, a day is too dear. The slowest recovery takes 40 min.
+    "plain": {"clock": "exact", "exhaustive": True, "horizon": 3600.0},
 }
 WORKER = [sys.executable, "-S", str(Path(__file__).parent / "app" / "worker.py")]
 _SETTINGS = {
@@ -56,12 +57,10 @@ def write_target(design: Design, folder: Path) -> Path:
         "setup": [*WORKER, "setup"],
         "services": design.services,
         "workers": 2 if design.crew == "two" else 1,
-        "horizon": "1h",
-        # Recovery by count takes 24.
-        "limit.polls": 200,
         "faults": design.faults,
         # Well after a lease has run out, and well before the other kinds of recovery.
         "fault.timeout.duration": "8 min",
+        "env.PIDFILE": "{scratch}/worker.pid",
         "env.STEPS": " ".join(design.steps),
         **{f"env.{part.upper()}": getattr(design, part) for part in PARTS},
     }
@@ -73,12 +72,12 @@ def write_target(design: Design, folder: Path) -> Path:
 
 
 def _report(design: Design, mode: str) -> Report:
-    options = Options(lanes=1, backend="local", network="builtin", **MODES[mode])
+    options = Options(lanes=2, backend="local", network="builtin", **MODES[mode])
     with TemporaryDirectory(prefix="oracle-") as folder:
         target = load_target(write_target(design, Path(folder)))
-        with open_session(target, options) as session:
+        with open_session(target, options, early=True) as session:
             swept = Sweep(session)
-            swept.run(swept.share())
+            swept.run_share()
             return swept.report()
 
 

@@ -26,7 +26,8 @@ TAKE = (
 )
 SQL = {
     "setup": "CREATE TABLE jobs (id bigint PRIMARY KEY, status text, attempts int, "
-    "lease timestamptz); CREATE TABLE orders (id bigint PRIMARY KEY, paid bool, balance int)",
+    "lease timestamptz); CREATE TABLE orders (id bigint PRIMARY KEY, paid bool, balance int); "
+    "CREATE TABLE beats (id int, beats int); INSERT INTO beats VALUES (1, 0)",
     "enqueue": f"WITH saved AS (INSERT INTO orders VALUES ({{job}}, false, {BALANCE})) "
     f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', 0)",
     "claim": f"{TAKE} WHERE id = ({READY} AND {{tag}} LIMIT 1 FOR UPDATE SKIP LOCKED) "
@@ -46,6 +47,9 @@ SQL = {
     "requeue": f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', {{attempt}}) "
     f"ON CONFLICT (id) DO UPDATE SET status = '{QUEUED}'",
     "reap": f"UPDATE jobs SET status = '{QUEUED}' WHERE {EXPIRED}",
+    "beat": "UPDATE beats SET beats = beats + 1; UPDATE jobs SET lease = now() + "
+    f"interval '{LEASE}' second WHERE status IN ('{RUNNING}', '{STAGED}') AND {{job}} IN (0, id) "
+    "AND {holding} = 1",
 }
 
 # MySQL cannot return what a write has changed, so a claim is a procedure.
@@ -83,6 +87,8 @@ LUA = {
     "pop": f"{FIRST} redis.call('SREM', KEYS[1], id) {COUNT} end end",
     "requeue": f"local id = ARGV[3] {QUEUE}",
     "reap": f"{EACH} if expired then {QUEUE} end end",
+    "beat": f"redis.call('INCR', 'beats') {EACH} if ARGV[1] == '11' and lease then "
+    f"redis.call('HSET', 'job:' .. id, 'lease', ARGV[2] + {LEASE}) end end",
 }
 COMMANDS = {
     "check": "HMGET order:{job} unpaid {tag}",
@@ -105,6 +111,16 @@ link = {"postgres": Postgres, "mysql": Mysql}.get(STORE, Redis)(
     "DATABASE_URL" if "DATABASE_URL" in os.environ else "REDIS_URL"
 )
 broker = Rabbitmq("AMQP_URL")
+# Heartbeats are no part of the job's transaction.
+beats = type(link)("DATABASE_URL" if "DATABASE_URL" in os.environ else "REDIS_URL")
+
+
+def beat(job: str, *, holding: bool) -> None:
+    """It has one shape, whether or not it renews a lease."""
+    if STORE == "redis":
+        beats.ask("EVAL", LUA["beat"], 1, "jobs", 10 + holding, time.time(), job.zfill(2))
+    else:
+        beats.ask(SQL["beat"].format(job=job, holding=int(holding)))
 
 
 def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0") -> list[str]:

@@ -12,6 +12,8 @@ import stores
 from links import post
 
 POLL, RETRY, PAUSE = 50, 5, 2
+BEAT, LONG_RETRY = 25, 1800
+HEARTBEAT = os.environ["HEARTBEAT"]
 REAP_EVERY, REAP_IN_MINUTES = 24, 40
 STEPS = os.environ["STEPS"].split()
 KEY, ON_ERROR, RECOVERY = os.environ["KEY"], os.environ["ON_ERROR"], os.environ["RECOVERY"]
@@ -64,10 +66,19 @@ class Attempt:
             self.perform(step)
         except OSError:
             if ON_ERROR == "retry" and (step in PATHS or not self.in_transaction):
-                time.sleep(RETRY)
+                self.wait()
                 self.perform(step)
             elif not (ON_ERROR == "ignore" and step in PATHS):
                 raise
+
+    def wait(self) -> None:
+        if HEARTBEAT == "none":
+            return time.sleep(RETRY)
+        end = time.time() + LONG_RETRY
+        while time.time() < end:
+            stores.beat(self.job if HEARTBEAT == "job" else "0", holding=True)
+            time.sleep(BEAT)
+        return None
 
     def perform(self, step: str) -> None:
         if step == "pause":
@@ -102,7 +113,7 @@ class Attempt:
 
 def work() -> None:
     if os.environ["CREW"] == "pidfile":
-        os.lockf(os.open("worker.pid", os.O_CREAT | os.O_WRONLY), os.F_TLOCK, 0)
+        os.lockf(os.open(os.environ["PIDFILE"], os.O_CREAT | os.O_WRONLY), os.F_TLOCK, 0)
     minute = int(os.read(os.open("minute", os.O_RDONLY), 20)) if RECOVERY == "clock" else None
     polls = 0
     while True:
@@ -111,6 +122,8 @@ def work() -> None:
         try:
             if (RECOVERY == "count" and polls % REAP_EVERY == 0) or minute_of_day() == minute:
                 stores.ask("reap")
+            if HEARTBEAT == "worker":
+                stores.beat("0", holding=False)
             Attempt().run()
         except OSError as error:
             print("failed:", error, flush=True)
