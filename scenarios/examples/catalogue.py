@@ -16,7 +16,7 @@ class Sweep:
     name: str
     verdict: str
     target: str = "crashsweep.toml"
-    # A requirements file, a package.json or a go.mod.
+    # A requirements file, a package.json, a go.mod or a go-programs.txt.
     packages: str | None = None
     arguments: Sequence[str] = ()
     # Each check that fails, accepted or not, and every fault under which it does.

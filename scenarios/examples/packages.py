@@ -54,7 +54,7 @@ def succeeds(command: Sequence[str]) -> bool:
 
 
 def install(file: Path) -> Path:
-    """Install a requirements file, a package.json or a go.mod, and say where."""
+    """Install a requirements file, a package.json, a go.mod or a go-programs.txt, and say where."""
     cache = Path(os.environ.get("CRASHSWEEP_PACKAGES") or SCENARIOS.parent / ".tools/packages")
     # A Go example is installed by building it, so its sources count too.
     sources = sorted(file.parent.glob("*.go")) if file.name == "go.mod" else []
@@ -77,6 +77,8 @@ def install(file: Path) -> Path:
 def _fill(home: Path, file: Path) -> None:
     if file.name == "go.mod":
         _run(file.parent, "go", "build", "-buildvcs=false", "-o", f"{home}/bin/", ".")
+    elif file.name == "go-programs.txt":
+        _run(home, "go", "install", *file.read_text().split(), GOBIN=f"{home}/bin")
     elif file.suffix == ".json":
         shutil.copyfile(file, home / "package.json")
         _run(home, "npm", "install", "--no-audit", "--no-fund")
@@ -85,9 +87,10 @@ def _fill(home: Path, file: Path) -> None:
         _run(home, "bin/pip", "install", "--requirement", str(file))
 
 
-def _run(folder: Path, *command: str) -> None:
+def _run(folder: Path, *command: str, **variables: str) -> None:
+    env = os.environ | variables
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     except FileNotFoundError:
         raise Unavailable(f"needs {command[0]}") from None
     if done.returncode:

@@ -16,10 +16,7 @@ from crashsweep.report.windows import Window, windows
 from scenarios.mutants.build import build, keep_cases
 from scenarios.mutants.catalogue import INCONSISTENT, LOST, MUTANTS, Mutant
 
-# The reference recovers by timers alone, so more polls would show nothing.
-SWEEP = (sys.executable, "-m", "crashsweep", "run", "--strict", "-x", "--polls", "200")
-# Its longest run of retries takes twenty minutes, and it looks a transfer up after thirty.
-HORIZON = "1h"
+SWEEP = (sys.executable, "-m", "crashsweep", "run", "--strict", "-x")
 
 
 def sweep(mutant: Mutant, options: list[str], *, blind: bool) -> Report:
@@ -30,7 +27,7 @@ def sweep(mutant: Mutant, options: list[str], *, blind: bool) -> Report:
             where = [] if "--fault" in options else ["--fault", "all"]
         else:
             where = ["--fault", mutant.fault, "--point", mutant.point, "--case", mutant.case]
-            where += ["--horizon", HORIZON, "--start", "cold"]
+            where += ["--start", "cold"]
             # These two checks must know how a cancelled order looks, which may be a right ending.
             by_ending = mutant.check in (LOST, INCONSISTENT)
             keep_cases(target, "compensating" if by_ending else mutant.case)
