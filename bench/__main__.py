@@ -62,8 +62,8 @@ def scratch() -> Iterator[Path]:
 
 
 def rq() -> None:
-    folder, env = prepare("rq-retry")
-    ours, theirs = (crashsweep(each, ["run"], folder, env) for each in (ROOT, release()))
+    (folder, env), words = prepare("rq-retry"), ["run", "crashsweep.toml"]
+    ours, theirs = (crashsweep(each, words, folder, env) for each in (ROOT, release()))
     ratio(f"The default sweep of `rq-retry`, CPU time, over {RELEASE}", ours.cpu, theirs.cpu)
     ratio("The same, real time", ours.real, theirs.real)
     whole = "crashsweep replay '"

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from scenarios.examples.isolation import isolate
+
 ROOT = Path(__file__).parents[1]
 RELEASE = "1788280"
 
@@ -57,6 +59,7 @@ def timed(command: Sequence[str | Path], folder: Path, env: Mapping[str, str] = 
 def crashsweep(
     checkout: Path, words: Sequence[str], folder: Path, env: Mapping[str, str] = os.environ
 ) -> Cost:
-    """With nothing cached."""
-    command = checkout / ".venv/bin/crashsweep"
-    return timed([command, *words, "--backend", "local", "--fresh"], folder, env)
+    """With nothing cached, and with no network wherever that can be arranged."""
+    command = [str(checkout / ".venv/bin/crashsweep"), *words, "--fresh"]
+    alone = isolate(next(folder.glob("*crashsweep.toml")), command)
+    return timed(alone or [*command, "--backend", "local"], folder, env)
