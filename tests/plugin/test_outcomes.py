@@ -36,8 +36,8 @@ def test_a_failure_is_one_window_and_the_next_run_repeats_only_that(project, mon
     result.stdout.fnmatch_lines(
         [
             "crashsweep.toml::default::kill SUBFAILED[[]kill after provider POST /charges]*",
-            "crashsweep.toml::default::kill SUBPASSED[[]kill before provider POST /charges]*",
             "crashsweep.toml::default::kill SUBFAILED[[]kill before redis LREM claimed]*",
+            "crashsweep.toml::default::kill SUBPASSED[[]kill before provider POST /charges]*",
             "FAILED duplicate-effect: POST /charges took effect twice",
             "  window  from after  provider POST /charges",
             "          to   before redis LREM claimed",
