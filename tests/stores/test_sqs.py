@@ -6,7 +6,11 @@ SQS_PEER=http://127.0.0.1:5000 pytest tests/stores/test_sqs.py -k 'not the_fake'
 import json
 import os
 import secrets
+import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 from xml.etree import ElementTree
@@ -16,6 +20,8 @@ from botocore.exceptions import ClientError
 
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Service
+from crashsweep.provider.authority import Authority
+from crashsweep.provider.tunnel import StoreTunnel
 from crashsweep.stores.registry import STORES
 from tests.servers import sqs_client, started
 
@@ -103,18 +109,20 @@ def test_an_old_handle_is_accepted_and_deletes_nothing(queue):
     assert queue.counts() == [0, 1, 0]
 
 
-def test_an_old_handle_changes_no_timeout(queue):
+def test_an_old_handle_releases_a_message_that_another_has_taken(queue):
     queue.send()
     [first], _ = queue.receive(VisibilityTimeout=0), queue.receive()
-    with refused("InvalidParameterValue"):
-        queue.change_message_visibility(ReceiptHandle=first["ReceiptHandle"], VisibilityTimeout=9)
+    queue.change_message_visibility(ReceiptHandle=first["ReceiptHandle"], VisibilityTimeout=0)
+    assert queue.bodies() == ["job"]
 
 
-def test_a_message_that_is_not_in_flight_has_no_timeout_to_change(queue):
+def test_a_timeout_can_be_changed_after_it_ran_out_but_not_after_a_delete(queue):
     queue.send()
-    [first] = queue.receive(VisibilityTimeout=0)
-    with refused("MessageNotInflight"):
-        queue.change_message_visibility(ReceiptHandle=first["ReceiptHandle"], VisibilityTimeout=9)
+    handle = {"ReceiptHandle": queue.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]}
+    queue.change_message_visibility(**handle, VisibilityTimeout=9)
+    queue.delete_message(**handle)
+    with refused("InvalidParameterValue"):
+        queue.change_message_visibility(**handle, VisibilityTimeout=9)
 
 
 def test_a_long_poll_ends_when_a_message_comes(queue):
@@ -169,6 +177,78 @@ def test_a_fifo_group_waits_for_its_message_in_flight(fifo):
     assert (first["Body"], fifo.bodies()) == ("a1", ["b1"])
     fifo.delete_message(ReceiptHandle=first["ReceiptHandle"])
     assert fifo.bodies() == ["a2"]
+
+
+def test_a_fifo_queue_gives_group_after_group(fifo):
+    for body in ("a1", "b1", "a2"):
+        fifo.send(body, MessageGroupId=body[0])
+    assert fifo.bodies() == ["a1", "a2", "b1"]
+
+
+@pytest.mark.parametrize(("released", "offered"), [(0, ["b1", "a1"]), (1, ["b1"])])
+def test_a_fifo_group_is_offered_again_up_to_its_first_hidden_message(fifo, released, offered):
+    for body in ("a1", "a2", "b1"):
+        fifo.send(body, MessageGroupId=body[0])
+    handle = fifo.receive(MaxNumberOfMessages=2)[released]["ReceiptHandle"]
+    fifo.change_message_visibility(ReceiptHandle=handle, VisibilityTimeout=0)
+    assert fifo.bodies() == offered
+
+
+def test_a_purge_forgets_what_was_sent(fifo):
+    fifo.send(MessageGroupId="g"), fifo.purge_queue(), fifo.send(MessageGroupId="g")
+    assert fifo.bodies() == ["job"]
+
+
+@pytest.mark.parametrize("name", ["MessageGroupId", "MessageDeduplicationId"])
+def test_a_bad_id_is_refused_and_a_missing_one_fails_the_whole_batch(sqs, name):
+    fifo = Queue(sqs, ".fifo", FifoQueue="true")
+    good = {"MessageBody": "a", "MessageGroupId": "~" * 128, "MessageDeduplicationId": "!"}
+    for bad in ("", "a b", "a" * 129):
+        with refused("InvalidParameterValue"):
+            fifo.send_message(**good | {name: bad})
+    lacking = {key: good[key] for key in good.keys() - {name}}
+    with refused("InvalidParameterValue"):
+        fifo.send_message_batch(Entries=[{"Id": "a", **good}, {"Id": "b", **lacking}])
+    assert fifo.counts() == [0, 0, 0]
+    assert "Failed" not in fifo.send_message_batch(Entries=[{"Id": "a", **good}])
+
+
+def text(value="v", kind="String"):
+    return {"DataType": kind, "StringValue": value}
+
+
+def test_a_bad_attribute_is_refused(queue):
+    queue.send(MessageAttributes={"größe.1-a_b": text("1", "Number.int")})
+    names = ("AWS.a", "amazon.a", ".a", "a.", "a..b", "a b", "a§", "a" * 257)
+    values = (text("\b"), text(kind="Text"), text(kind="String." + "a" * 256))
+    for bad in [{name: text()} for name in names] + [{"a": value} for value in values]:
+        with refused("InvalidParameterValue"):
+            queue.send(MessageAttributes=bad)
+
+
+def test_attributes_count_towards_the_size_of_a_batch(queue):
+    half = {"MessageBody": "a", "MessageAttributes": {"a": text("a" * 2**19)}}
+    with refused("BatchRequestTooLong"):
+        queue.send_message_batch(Entries=[{"Id": "a", **half}, {"Id": "b", **half}])
+
+
+def test_system_attributes_have_a_checksum_of_their_own(queue):
+    trace = {"AWSTraceHeader": text("Root=1")}
+    sent = queue.send(MessageAttributes=trace, MessageSystemAttributes=trace)
+    assert sent["MD5OfMessageSystemAttributes"] == sent["MD5OfMessageAttributes"]
+
+
+def test_a_permission_is_kept_in_the_policy_under_its_label(queue):
+    permission = {"Label": "reader", "AWSAccountIds": ["1" * 12], "Actions": ["ReceiveMessage"]}
+    queue.add_permission(**permission)
+    [statement] = json.loads(queue.attribute("Policy"))["Statement"]
+    assert (statement["Sid"], statement["Action"]) == ("reader", "SQS:ReceiveMessage")
+    with refused("InvalidParameterValue"):
+        queue.add_permission(**permission)
+    queue.remove_permission(Label="reader")
+    assert "Attributes" not in queue.get_queue_attributes(AttributeNames=["Policy"])
+    with refused("InvalidParameterValue"):
+        queue.remove_permission(Label="reader")
 
 
 def test_a_fifo_queue_drops_a_repeat_even_of_a_deleted_message(fifo):
@@ -275,3 +355,22 @@ def test_the_fake_delivers_again_only_from_a_standard_queue(server, queue, fifo)
 def test_the_fake_names_a_setting_that_it_refuses(backend):
     with pytest.raises(UsageError, match=r"settings\.orders: VisibilityTimeout is soon"):
         started(backend, Service("sqs", settings={"orders.VisibilityTimeout": "soon"}))
+
+
+@pytest.mark.parametrize("host", ["sqs.eu-west-1.amazonaws.com", "eu-west-1.queue.amazonaws.com"])
+def test_the_fake_answers_under_amazons_own_names_over_tls(server, queue, tmp_path, host):
+    assert any(fnmatchcase(host, glob) for glob in STORES["sqs"].hosts)
+    tunnel = StoreTunnel(Authority((), tmp_path, always=True), server.dialect().opening())
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    trust = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+    client = trust.wrap_bio(incoming, outgoing, server_hostname=host)
+    with suppress(ssl.SSLWantReadError):
+        client.do_handshake()
+    incoming.write(tunnel.receive(outgoing.read())[1])
+    client.do_handshake()
+    path = f"/?Action=GetQueueUrl&QueueName={queue.name}"
+    client.write(f"GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n".encode())
+    with socket.create_connection(server.host.address) as fake, fake.makefile("rb") as answer:
+        fake.sendall(tunnel.receive(outgoing.read())[0])
+        incoming.write(tunnel.send(answer.read()))
+    assert f"<QueueUrl>https://{host}/000000000000/{queue.name}<" in client.read(4096).decode()

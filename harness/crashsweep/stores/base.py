@@ -35,6 +35,8 @@ class Store(Protocol):
     # Variables by which a driver would find the caller's own server. No process of any target
     # inherits them.
     scrubbed: tuple[str, ...] = ()
+    # Globs of its vendor's own host names, which lead to it on any port with no `address`.
+    hosts: tuple[str, ...] = ()
     # What a query is written in. A bare string in `[state]` goes to the first service with SQL.
     language: str
     # How its settings spell true and false.

@@ -27,6 +27,16 @@ class Sqs(Store):
     name = prefix = "sqs"
     program = (sys.executable, "-P", "-m", "crashsweep.stores.sqs.fake")
     abilities = frozenset({"deliver twice"})
+    # Node's SDK sends a request to the host in the queue's URL, whatever the variables say.
+    hosts = (
+        "sqs.*.amazonaws.com",
+        "sqs.*.amazonaws.com.cn",
+        "sqs.*.api.aws",
+        "sqs-fips.*.amazonaws.com",
+        "*.sqs.*.vpce.amazonaws.com",
+        "queue.amazonaws.com",
+        "*.queue.amazonaws.com",
+    )
     language = queues.LANGUAGE
     colors = ("#a3246b", "#f58fc4")
 

@@ -1,5 +1,6 @@
 """The actions of SQS. Each method that begins with a capital is one, under its own name."""
 
+import json
 import re
 import time
 from collections.abc import Callable
@@ -66,7 +67,7 @@ class Account:
     def PurgeQueue(self, given: Given) -> Given:
         if time.time() < (queue := self.queue(given)).purged + _AFTERMATH:
             raise Refusal("PurgeQueueInProgress", "A queue can be purged once in 60 seconds.")
-        queue.messages, queue.purged = [], time.time()
+        queue.messages, queue.sends, queue.purged = [], {}, time.time()
         return {}
 
     def GetQueueAttributes(self, given: Given) -> Given:
@@ -80,6 +81,30 @@ class Account:
     def SetQueueAttributes(self, given: Given) -> Given:
         self._configure(self.queue(given), given.get("Attributes") or {})
         return {}
+
+    def AddPermission(self, given: Given) -> Given:
+        """The policy is kept, and never enforced."""
+        queue, label = self.queue(given), required(given, "Label")
+        if any(each.get("Sid") == label for each in _statements(queue)):
+            raise invalid(f"There is a permission {label} already.")
+        users = [f"arn:aws:iam::{number}:root" for number in given["AWSAccountIds"]]
+        # The Query protocol has the second spelling.
+        actions = [f"SQS:{name}" for name in given.get("Actions") or given["ActionNames"]]
+        statement = {
+            "Sid": label,
+            "Effect": "Allow",
+            "Principal": {"AWS": users if users[1:] else users[0]},
+            "Action": actions if actions[1:] else actions[0],
+            "Resource": self._arn(queue.name),
+        }
+        return self._permit(queue, [*_statements(queue), statement])
+
+    def RemovePermission(self, given: Given) -> Given:
+        queue, label = self.queue(given), required(given, "Label")
+        others = [each for each in _statements(queue) if each.get("Sid") != label]
+        if others == _statements(queue):
+            raise invalid(f"There is no permission {label}.")
+        return self._permit(queue, others)
 
     def TagQueue(self, given: Given) -> Given:
         self.queue(given).tags |= given.get("Tags") or {}
@@ -97,8 +122,10 @@ class Account:
         return self.queue(given).send(given, time.time())
 
     def SendMessageBatch(self, given: Given) -> Given:
-        if sum(len(e.get("MessageBody", "").encode()) for e in _entries(given)) > rules.LARGEST:
+        if sum(map(rules.size_of, entries := _entries(given))) > rules.LARGEST:
             raise Refusal("BatchRequestTooLong", f"A batch can have {rules.LARGEST} bytes at most.")
+        for entry in entries:
+            self.queue(given).require_ids(entry)
         return self._batch(self.SendMessage, given)
 
     def ReceiveMessage(self, given: Given) -> Given:
@@ -145,13 +172,19 @@ class Account:
     def StartMessageMoveTask(self, given: Given) -> Given:
         """It is over at once."""
         source, now = self._named(required(given, "SourceArn").rpartition(":")[2]), time.time()
-        for message in [*source.available(now)]:
+        for message in source.available(now):
             arn = given.get("DestinationArn") or message.system.get("DeadLetterQueueSourceArn", "")
             self._named(arn.rpartition(":")[2]).messages.append(
                 replace(message, sent=now, receives=0, first_received=0, handle="")
             )
             source.messages.remove(message)
         return {"TaskHandle": f"moved-{source.name}"}
+
+    def _permit(self, queue: Queue, statements: list[Given]) -> Given:
+        head = {"Version": "2008-10-17", "Id": f"{self._arn(queue.name)}/SQSDefaultPolicy"}
+        policy = json.dumps({**head, "Statement": statements}) if statements else ""
+        self._configure(queue, {"Policy": policy})
+        return {}
 
     def _take(self, queue: Queue, most: int, timeout: int, now: float) -> list[Message]:
         taken, (dead, limit) = list[Message](), queue.redrive() or ("", 0)
@@ -179,7 +212,7 @@ class Account:
             except Refusal as why:
                 blame = {"SenderFault": True, "Code": why.code, "Message": str(why)}
                 failed.append({"Id": entry["Id"], **blame})
-        return {"Successful": good, "Failed": failed}
+        return {name: each for name, each in (("Successful", good), ("Failed", failed)) if each}
 
     def _named(self, name: str) -> Queue:
         if name not in self.queues:
@@ -228,6 +261,11 @@ class Account:
 
     def _arn(self, name: str) -> str:
         return f"arn:aws:sqs:{self.region}:{ACCOUNT}:{name}"
+
+
+def _statements(queue: Queue) -> list[Given]:
+    found = json.loads(queue.attributes.get("Policy") or "{}").get("Statement", [])
+    return found if isinstance(found, list) else [found]
 
 
 def _entries(given: Given) -> list[Given]:

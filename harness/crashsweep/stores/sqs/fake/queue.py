@@ -1,6 +1,6 @@
 """One queue, by the rules in Amazon's developer guide. Times are Unix seconds.
 
-Where the guide says that SQS might do either of two things, this does the less kind one.
+Where SQS is known to depart from its guide, so does this.
 """
 
 import base64
@@ -8,9 +8,9 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from crashsweep.stores.sqs.fake.errors import Refusal, invalid, required, within
@@ -26,6 +26,9 @@ RANGES = {
     "VisibilityTimeout": (0, LONGEST_VISIBILITY, 30),
 }
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_ID = re.compile("[!-~]{1,128}")
+_ATTRIBUTE_NAME = re.compile(r"(?i:(?!aws\.|amazon\.))(?=.{1,256}$)[\w-]+(\.[\w-]+)*")
+_ATTRIBUTE_TYPE = re.compile(r"(?=.{1,256}$)(String|Number|Binary).*")
 
 
 @dataclass(eq=False)
@@ -82,6 +85,7 @@ class Queue:
         body, attributes = required(given, "MessageBody"), given.get("MessageAttributes") or {}
         if _NOT_XML.search(body):
             raise Refusal("InvalidMessageContents", "The message has a character that XML lacks.")
+        _check_attributes(attributes)
         if size_of(given) > (largest := self.setting("MaximumMessageSize")):
             raise invalid(f"The message must be shorter than {largest} bytes.")
         delay = within(
@@ -89,9 +93,12 @@ class Queue:
         )
         answer = {"MessageId": str(uuid.uuid4()), **checksums(body, attributes)}
         answer["MD5OfMessageBody"] = answer.pop("MD5OfBody")
-        system = {k: given[k] for k in ("MessageGroupId", "MessageDeduplicationId") if given.get(k)}
-        for name, value in (given.get("MessageSystemAttributes") or {}).items():
-            system[name] = value.get("StringValue", "")
+        system = {k: given[k] for k in ("MessageGroupId", "MessageDeduplicationId") if k in given}
+        for name in (name for name in system if not _ID.fullmatch(system[name])):
+            raise invalid(f"{name} has 1 to 128 letters, digits and marks of punctuation.")
+        if traced := given.get("MessageSystemAttributes"):
+            answer["MD5OfMessageSystemAttributes"] = _md5_of_attributes(traced)
+            system |= {name: value.get("StringValue", "") for name, value in traced.items()}
         if self.is_fifo:
             delay, key = self.setting("DelaySeconds"), self._deduplication(given, system)
             if key in self.sends and now < self.sends[key][0] + DEDUPLICATION:
@@ -106,16 +113,16 @@ class Queue:
         )
         return answer
 
-    def available(self, now: float) -> Iterator[Message]:
-        """In a FIFO queue, a group waits while any message of it is in flight."""
-        groups = (m.system.get("MessageGroupId") for m in self.messages if m.in_flight(now))
-        blocked = set(groups) if self.is_fifo else set()
-        for message in [*self.messages]:
-            group = message.system.get("MessageGroupId")
-            if message.visible > now and self.is_fifo:
-                blocked.add(group)
-            elif message.visible <= now and group not in blocked:
-                yield message
+    def available(self, now: float) -> list[Message]:
+        """A FIFO queue offers group after group, each as far as its first hidden message."""
+        if not self.is_fifo:
+            return [message for message in self.messages if message.visible <= now]
+        groups: dict[str, list[Message]] = {}
+        for message in self.messages:
+            groups.setdefault(message.system["MessageGroupId"], []).append(message)
+        # A group that has had a turn goes to the back.
+        turns = sorted(groups.values(), key=lambda group: group[0].last_received)
+        return [each for group in turns for each in takewhile(lambda m: m.visible <= now, group)]
 
     def hand_out(self, message: Message, timeout: int, now: float) -> None:
         """Its id is in the handle, so that a later request can be seen to be about it."""
@@ -126,31 +133,43 @@ class Queue:
 
     def delete(self, given: Given, now: float) -> Message | None:
         """An old handle is accepted by a standard queue, and deletes nothing."""
-        message, known = self._by_handle(given)
-        if self.is_fifo and known and not (message and message.in_flight(now)):
+        message, alike = self._by_handle(given)
+        if self.is_fifo and alike and not (message and message.in_flight(now)):
             raise invalid("The receipt handle has expired.")
         if message:
             self.messages.remove(message)
         return message
 
     def change_visibility(self, given: Given, now: float) -> None:
-        message, _ = self._by_handle(given)
+        """On a standard queue, success is no proof that the caller still has the message."""
+        message, alike = self._by_handle(given)
         timeout = within(given.get("VisibilityTimeout"), "VisibilityTimeout", 0, LONGEST_VISIBILITY)
+        if not (message or self.is_fifo):
+            message = max(alike, key=lambda each: each.last_received, default=None)
         if not message:
             raise invalid("The message does not exist, or has been received again.")
         if not message.in_flight(now):
-            raise Refusal("MessageNotInflight", "The message is not in flight.")
+            if self.is_fifo:
+                raise Refusal("MessageNotInflight", "The message is not in flight.")
+            return
         if now + timeout > message.last_received + LONGEST_VISIBILITY:
             raise invalid(f"A receipt lasts {LONGEST_VISIBILITY} seconds at most.")
         message.visible = now + timeout
 
-    def _by_handle(self, given: Given) -> tuple[Message | None, bool]:
-        """The message if that is its last handle, and whether the message is here at all."""
+    def require_ids(self, given: Given) -> None:
+        if self.is_fifo and "MessageGroupId" not in given:
+            raise invalid("The request must contain the parameter MessageGroupId.")
+        by_content = self.attributes.get("ContentBasedDeduplication") == "true"
+        if self.is_fifo and not (by_content or "MessageDeduplicationId" in given):
+            raise invalid("Give a MessageDeduplicationId, or enable ContentBasedDeduplication.")
+
+    def _by_handle(self, given: Given) -> tuple[Message | None, list[Message]]:
+        """The message if that is its last handle, and each copy of it that is here."""
         handle = required(given, "ReceiptHandle")
         with suppress(ValueError):
             number = str(uuid.UUID(base64.b64decode(handle).decode().partition(" ")[0]))
             alike = [message for message in self.messages if message.id == number]
-            return next((each for each in alike if each.handle == handle), None), bool(alike)
+            return next((each for each in alike if each.handle == handle), None), alike
         raise Refusal("ReceiptHandleIsInvalid", "The receipt handle is not valid.")
 
     def _deduplication(self, given: Given, system: dict[str, str]) -> str:
@@ -160,8 +179,7 @@ class Queue:
         if self.attributes.get("ContentBasedDeduplication") == "true":
             digest = hashlib.sha256(given["MessageBody"].encode()).hexdigest()
             system.setdefault("MessageDeduplicationId", digest)
-        if "MessageDeduplicationId" not in system:
-            raise invalid("Give a MessageDeduplicationId, or enable ContentBasedDeduplication.")
+        self.require_ids(given)
         by_group = self.attributes.get("DeduplicationScope") == "messageGroup"
         return json.dumps([group if by_group else "", system["MessageDeduplicationId"]])
 
@@ -170,29 +188,45 @@ def checksums(body: str, attributes: Given) -> dict[str, str]:
     """SDKs check these."""
     found = {"MD5OfBody": _md5(body.encode())}
     if attributes:
-        parts = (part for name in sorted(attributes) for part in _encoded(name, attributes[name]))
-        found["MD5OfMessageAttributes"] = _md5(b"".join(parts))
+        found["MD5OfMessageAttributes"] = _md5_of_attributes(attributes)
     return found
 
 
 def size_of(given: Given) -> int:
     attributes = (given.get("MessageAttributes") or {}).items()
+    size = sum(len(part) for attribute in attributes for part in _parts(*attribute))
+    return size + len(str(given.get("MessageBody", "")).encode(errors="replace"))
+
+
+def _check_attributes(attributes: Given) -> None:
     if len(attributes) > 10:
         raise invalid("A message can have 10 attributes at most.")
-    # Less the three lengths and the byte for the type.
-    sizes = (sum(map(len, _encoded(*attribute))) - 13 for attribute in attributes)
-    return len(str(given.get("MessageBody", "")).encode(errors="replace")) + sum(sizes)
+    for name, attribute in attributes.items():
+        if not _ATTRIBUTE_NAME.fullmatch(name):
+            raise invalid(f"A message attribute cannot be named {name}.")
+        typed = _ATTRIBUTE_TYPE.fullmatch(attribute.get("DataType", ""))
+        if not (typed and _parts(name, attribute)[2]):
+            raise invalid(f"The message attribute {name} needs a value and a type.")
+        if _NOT_XML.search(attribute.get("StringValue") or ""):
+            raise invalid(f"The message attribute {name} has a character that XML lacks.")
 
 
-def _encoded(name: str, attribute: Given) -> list[bytes]:
+def _parts(name: str, attribute: Given) -> tuple[bytes, bytes, bytes]:
+    """Its name, its type and its value."""
     kind = attribute.get("DataType", "")
-    binary = kind.startswith("Binary")
-    value = attribute.get("BinaryValue" if binary else "StringValue")
-    if not (value and kind.startswith(("String", "Number", "Binary"))):
-        raise invalid(f"The message attribute {name} needs a value and a type.")
-    raw = base64.b64decode(value) if binary else value.encode()
-    sized = [len(part).to_bytes(4) + part for part in (name.encode(), kind.encode(), raw)]
-    return [*sized[:2], bytes([1 + binary]), sized[2]]
+    if kind.startswith("Binary"):
+        value = base64.b64decode(attribute.get("BinaryValue") or "")
+    else:
+        value = (attribute.get("StringValue") or "").encode(errors="replace")
+    return name.encode(), kind.encode(), value
+
+
+def _md5_of_attributes(attributes: Given) -> str:
+    encoded = b""
+    for parts in (_parts(name, attributes[name]) for name in sorted(attributes)):
+        name, kind, value = (len(part).to_bytes(4) + part for part in parts)
+        encoded += name + kind + bytes([1 + parts[1].startswith(b"Binary")]) + value
+    return _md5(encoded)
 
 
 def _md5(data: bytes) -> str:
