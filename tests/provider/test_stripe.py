@@ -1,8 +1,12 @@
+import json
+from types import SimpleNamespace
+
 import pytest
 import stripe
 
+from crashsweep.lane.webhooks import Delivery, Webhooks
 from crashsweep.model.exchange import Failure
-from crashsweep.model.target import Provider, Route
+from crashsweep.model.target import Provider, Route, Webhook, WebRequest
 
 PRESET = (Provider("pay", "pay.test", "stripe"),)
 CREATE = "POST https://pay.test/v1/payment_intents"
@@ -187,3 +191,71 @@ def test_an_update_is_kept_and_a_charge_expands(sdk):
     intent = intents.create(ORDER)
     assert intents.update(intent.id, {"amount": 7, "payment_method": "pm_1"}).id == intent.id
     assert intents.confirm(intent.id, {"expand": ["latest_charge"]}).latest_charge.amount == 7
+
+
+@pytest.mark.parametrize("options", [{}, {"idempotency_key": "k"}])
+@pytest.mark.parametrize("again", [{}, {"prorate": True}])
+def test_a_second_delete_finds_nothing_whatever_its_key(bench, sdk, options, again):
+    sdk.subscriptions.cancel("sub_1", {}, options)
+    with pytest.raises(stripe.InvalidRequestError) as caught:
+        sdk.subscriptions.cancel("sub_1", again, options)
+    assert (caught.value.http_status, caught.value.code) == (404, "resource_missing")
+    sdk.subscriptions.cancel("sub_2", {}, options)
+    assert bench.outcomes == ["effect", "rejected", "effect"]
+
+
+def test_a_job_can_ask_whether_it_has_deleted(sdk):
+    sdk.subscriptions.cancel("sub_1")
+    sdk.customers.delete("cus_1")
+    sdk.coupons.delete("co_1")
+    assert sdk.subscriptions.retrieve("sub_1").status == "canceled"
+    assert sdk.customers.retrieve("cus_1").deleted
+    with pytest.raises(stripe.InvalidRequestError, match="No such"):
+        sdk.coupons.retrieve("co_1")
+
+
+def test_a_delete_of_version_2_is_replayed(bench):
+    headers = {"Host": "pay.test", "Idempotency-Key": "k"}
+    for _ in range(2):
+        bench.http.delete("/v2/core/event_destinations/ed_1", headers=headers)
+    assert bench.outcomes == ["effect", "replayed"]
+
+
+def test_charges_are_searched_as_they_were_a_minute_ago(bench, sdk):
+    def found(query):
+        return [each.id for each in sdk.charges.search({"query": query})]
+
+    charge = sdk.payment_intents.create({**CHARGE, "metadata": {"order": "1"}}).latest_charge
+    assert found("metadata['order']:'1'") == []
+    bench.now += 60
+    sdk.refunds.create({"charge": charge, "amount": 1})
+    assert found("metadata['order']:'1' AND refunded:null AND disputed:'false'") == [charge]
+    bench.now += 60
+    assert (found("refunded:'false'"), found("refunded:'true'")) == ([charge], [])
+
+
+def test_each_connected_account_has_its_own_keys_and_objects(bench, sdk):
+    intents = sdk.payment_intents
+    one, two = ({"idempotency_key": "k", "stripe_account": name} for name in ("acct_1", "acct_2"))
+    first, *_ = (intents.create(CHARGE, options) for options in (one, two, one))
+    assert bench.outcomes == ["effect", "effect", "replayed"]
+    assert [each.id for each in intents.list({}, one)] == [first.id]
+    with pytest.raises(stripe.InvalidRequestError, match="No such payment_intent"):
+        intents.retrieve(first.id)
+
+
+@pytest.mark.parametrize(
+    ("headers", "version", "account"),
+    [
+        ({"Stripe-Version": "2025-08-27.basil; beta=v1"}, "2025-08-27.basil", None),
+        ({"Stripe-Account": "acct_1"}, "2026-12-16.endive", "acct_1"),
+    ],
+)
+def test_an_event_has_the_version_and_account_of_its_request(serve, headers, version, account):
+    hook = Webhook("payment_intent.created", CREATE, WebRequest("POST", "/hooks"))
+    bench = serve(providers=PRESET, webhooks=(hook,))
+    bench.http.post("/v1/payment_intents", data=ORDER, headers={"Host": "pay.test", **headers})
+    rig = SimpleNamespace(clock=SimpleNamespace(wall=lambda: 0), elapsed=lambda: 0)
+    delivery = Delivery(hook, bench.ledger.effects[0], "evt_1", 0)
+    event = json.loads(Webhooks(rig, None, None, lambda _: "secret")._request(delivery).body)
+    assert (event["api_version"], event.get("account")) == (version, account)

@@ -82,7 +82,8 @@ class Webhooks:
         request = filled(hook.request, names)
         if hook.request.json is None and hook.request.form is None:
             created = math.floor(wall - self._rig.elapsed() + effect.at)
-            event = stripe.event(delivery.event, hook.name, created, effect.reply)
+            version, account = effect.api_version, effect.values.get(stripe.ACCOUNT)
+            event = stripe.event(delivery.event, hook.name, created, effect.reply, version, account)
             headers = {"content-type": "application/json", **request.headers}
             request = replace(request, headers=headers, body=json.dumps(event).encode())
         if not effect.preset:

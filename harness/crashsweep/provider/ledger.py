@@ -6,6 +6,7 @@ whatever speaks for its route: a user's fake, a lookup, a preset or the `reply` 
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from email.utils import formatdate
@@ -20,6 +21,7 @@ from crashsweep.provider.keys import Remembered
 from crashsweep.provider.message import Request, Response, host_name
 from crashsweep.provider.routes import MAIL, Match, Router, providers_of, resolve
 from crashsweep.provider.stripe import errors as stripe_errors
+from crashsweep.provider.stripe import events as stripe_events
 from crashsweep.provider.stripe import rules as stripe
 from crashsweep.provider.stripe.account import Account
 
@@ -46,6 +48,7 @@ class Effect:
     values: Mapping[str, Any]
     reply: Any
     preset: bool
+    api_version: str
 
 
 @dataclass
@@ -53,13 +56,14 @@ class _Trial:
     """Everything that `reset` forgets. A request that outlives its trial writes to the old one."""
 
     refuse: dict[str, int]
-    accounts: dict[str | None, Account]
+    accounts: defaultdict[str, Account]
     calls: list[Call] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
     # What a lookup searches: each effect's route, the fields of its request and reply, its reply.
     findable: list[tuple[str, set[tuple[str, str]], Response]] = field(default_factory=list)
     keys: dict[tuple[str | None, str], Remembered] = field(default_factory=dict)
     last_writes: dict[tuple[str | None, str], Remembered] = field(default_factory=dict)
+    deleted: set[tuple[str | None, str]] = field(default_factory=set)
     next_failure: Failure | None = None
     next_lasting_failure: Failure | None = None
     # By route, each with the time at which it ends.
@@ -86,22 +90,33 @@ class Attempt:
         return host_name(self.match.route.host)
 
     @property
+    def account(self) -> str | None:
+        """Whose keys and objects the request meets, if it is for a preset."""
+        return self.preset and f"{self.preset} {stripe.connected_account(self.request)}"
+
+    @property
+    def deletes(self) -> bool:
+        return bool(self.preset) and stripe.deletes(self.match.route)
+
+    @property
     def values(self) -> dict[str, Any]:
         values = self.match.parameters | self.request.fields
         for name, value in self.match.parameters.items():
             if as_text(values[name]) != value:
                 values[f"body.{name}"], values[name] = values[name], value
+        if self.preset and (account := stripe.connected_account(self.request)):
+            values[stripe_events.ACCOUNT] = account
         return values
 
     @property
     def resource(self) -> tuple[str | None, str]:
-        return self.host, "/".join(self.request.segments)
+        return self.account or self.host, "/".join(self.request.segments)
 
     @property
     def slot(self) -> tuple[str | None, str] | None:
         """Stripe's keys span its account. Other routes may stand for a vendor each."""
         key = keys.honoured_key(self.match.route, self.request, self.match.assumed)
-        return (self.preset or self.match.route.name, key) if key else None
+        return (self.account or self.match.route.name, key) if key and not self.deletes else None
 
 
 class Ledger:
@@ -120,7 +135,7 @@ class Ledger:
         with self._lock:
             self._trial = _Trial(
                 {resolve(name, self._router.routes).name: code for name, code in refuse.items()},
-                {host: Account(self._wall) for host in self._presets},
+                defaultdict(lambda: Account(self._wall)),
             )
             self.calls: list[Call] = self._trial.calls
             self.effects: list[Effect] = self._trial.effects
@@ -174,7 +189,10 @@ class Ledger:
             preset = bool(attempt.preset or (self._presets and not route.host))
             content = response.content if self._calls_back else None
             values = attempt.values if self._calls_back else {}
-            trial.effects.append(Effect(attempt.at, route, values, content, preset))
+            version = stripe_events.version_of(attempt.request)
+            trial.effects.append(Effect(attempt.at, route, values, content, preset, version))
+            if attempt.deletes:
+                trial.deleted.add(attempt.resource)
             trial.last_writes[attempt.resource] = stored
             if route.lookup:
                 fields = replies.searchable(attempt.values, response)
@@ -238,11 +256,11 @@ class Ledger:
 
     def _turn_down(self, attempt: Attempt, outcome: CallOutcome, failure: Failure) -> Answer:
         response, route = self._failure(attempt, failure), attempt.match.route
-        if not (attempt.preset and stripe.stores(failure.status)):
+        if not (attempt.account and stripe.stores(failure.status)):
             return self._record(attempt, outcome, response)
         attempt.failure = None
         if failure.status == 402:
-            account = attempt.trial.accounts[attempt.preset]
+            account = attempt.trial.accounts[attempt.account]
             response = account.decline(route, attempt.request) or response
         return self._record(
             attempt, outcome, response, self._keep_error(attempt, outcome, response)
@@ -273,6 +291,8 @@ class Ledger:
 
     def _check_repeat(self, attempt: Attempt) -> Answer | None:
         route, slot = attempt.match.route, attempt.slot
+        if attempt.deletes and attempt.resource in attempt.trial.deleted:
+            return self._record(attempt, "rejected", stripe.missing(attempt.request))
         if attempt.preset and slot and len(slot[1]) > stripe.LONGEST_KEY:
             message = f"An idempotency key has at most {stripe.LONGEST_KEY} characters."
             return self._reject(attempt, 400, "parameter_invalid", message)
@@ -297,10 +317,13 @@ class Ledger:
         if match.finds:
             return self._look_up(attempt)
         effect = len(trial.effects) + match.route.effect
-        account = trial.accounts.get(attempt.preset)
+        account = trial.accounts[attempt.account] if attempt.account else None
         if account and (response := account.answer(match.route, attempt.request, effect)):
             return response
-        return replies.reply_to(match.route, attempt.values, effect)
+        response = replies.reply_to(match.route, attempt.values, effect)
+        if match.route.method == "GET" and attempt.resource in trial.deleted:
+            return stripe.once_deleted(attempt.request, response)
+        return response
 
     def _look_up(self, attempt: Attempt) -> Response:
         for route, fields, response in attempt.trial.findable:

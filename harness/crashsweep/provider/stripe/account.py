@@ -40,8 +40,8 @@ class Account:
     def __init__(self, wall: Callable[[], float]) -> None:
         self._wall = wall
         self._objects: list[Object] = []
-        # Each intent as a write left it, with the time of the write.
-        self._versions: list[tuple[float, Object]] = []
+        # By id, each object as every write to it left it, with the time of the write.
+        self._versions: dict[str, list[tuple[float, Object]]] = {}
         # Ends the ids that the present request makes.
         self._serial = ""
 
@@ -59,7 +59,7 @@ class Account:
                 content, fill_reply(route.reply, request.fields | {"effect": str(effect)})
             )
         if route.method == "POST":
-            self._index(content)
+            self._index()
         for name, path in request.fields.items():
             if name.partition(".")[0] == "expand":
                 content = self._expanded(content, as_text(path).split("."))
@@ -78,7 +78,7 @@ class Account:
         except Invalid:
             return None
         intent.update(status=_UNPAID[0], payment_method=None, last_payment_error=DECLINE)
-        self._index(intent)
+        self._index()
         return Response.of(402, {"error": DECLINE | {"payment_intent": intent}})
 
     def create(self, request: Request) -> Object:
@@ -150,11 +150,12 @@ class Account:
         return queries.listing(request, self._all(request.segments[1].removesuffix("s")))
 
     def search(self, request: Request) -> Object:
-        known = {then["id"]: then for at, then in self._versions if self._wall() >= at + SEARCH_LAG}
-        found = [
-            (known[now["id"]], now) for now in self._all("payment_intent") if now["id"] in known
-        ]
-        return queries.search(request, found)
+        kind, found = request.segments[1].removesuffix("s"), []
+        for now in self._all(kind):
+            versions = self._versions.get(now["id"], ())
+            if known := [then for at, then in versions if self._wall() >= at + SEARCH_LAG]:
+                found.append((known[-1], now))
+        return queries.search(request, kind, found)
 
     def _new(self, kind: str, prefix: str, values: Object, **more: object) -> Object:
         identity = {"id": f"{prefix}_{self._serial}", "object": kind, "created": int(self._wall())}
@@ -185,6 +186,7 @@ class Account:
             amount_captured=payment["amount"] if captured else 0,
             amount_refunded=0,
             captured=captured,
+            disputed=False,
             paid=True,
             payment_intent=payment.get("id"),
             refunded=False,
@@ -209,9 +211,12 @@ class Account:
                     each |= {key: reply[name] for key, value in each.items() if value == old}
         content |= reply
 
-    def _index(self, written: Object) -> None:
-        if written["object"] == "payment_intent":
-            self._versions.append((self._wall(), deepcopy(written)))
+    def _index(self) -> None:
+        """A write to an intent, or a refund, changes a charge too."""
+        for each in self._objects:
+            versions = self._versions.setdefault(each["id"], [])
+            if not versions or versions[-1][1] != each:
+                versions.append((self._wall(), deepcopy(each)))
 
     def _expanded(self, content: Object, path: list[str]) -> Object:
         """A copy. What the preset does not keep, such as a customer, expands to its id and kind."""
@@ -283,6 +288,7 @@ ACTIONS: dict[str, Callable[[Account, Request], Object]] = {
     "GET /v1/payment_intents/search": Account.search,
     "GET /v1/payment_intents/{id}": Account.retrieve,
     "GET /v1/charges": Account.listing,
+    "GET /v1/charges/search": Account.search,
     "GET /v1/charges/{id}": Account.retrieve,
     "GET /v1/refunds": Account.listing,
     "GET /v1/refunds/{id}": Account.retrieve,

@@ -25,7 +25,8 @@ _SIGNS = {
     "<=": operator.le,
 }
 _NUMBERS = ("amount", "created")
-_INDEXED = (*_NUMBERS, "currency", "customer", "metadata", "status")
+_COMMON = (*_NUMBERS, "currency", "customer", "metadata", "status")
+_INDEXED = {"payment_intent": _COMMON, "charge": (*_COMMON, "disputed", "refunded")}
 _CLAUSE = re.compile(
     r"""(?P<negated>-?) (?P<field>\w+) (?:\[['"](?P<key>[^'"]+)['"]\])? (?P<sign>:|[<>]=?)
     (?: '(?P<single>(?:\\.|[^'\\])*)' | "(?P<double>(?:\\.|[^"\\])*)"
@@ -54,11 +55,11 @@ def listing(request: Request, newest_first: Sequence[Object]) -> Object:
     return {"object": "list", "url": request.path, "has_more": len(found) > size, "data": data}
 
 
-def search(request: Request, indexed: Sequence[tuple[Object, Object]]) -> Object:
+def search(request: Request, kind: str, indexed: Sequence[tuple[Object, Object]]) -> Object:
     """Each pair is an object as the index has it, which is matched, and as it is now."""
     fields, size = request.fields, _size(request.fields)
     query = required(fields, "query")
-    tests = [_test(clause) for clause in _CLAUSE.finditer(query)]
+    tests = [_test(clause, kind) for clause in _CLAUSE.finditer(query)]
     joiners = set(_CLAUSE.sub(" ", query).upper().split())
     if not tests or joiners not in (set(), {"AND"}, {"OR"}):
         message = "A query is made of clauses such as field:'value', joined with AND or with OR."
@@ -66,15 +67,20 @@ def search(request: Request, indexed: Sequence[tuple[Object, Object]]) -> Object
     if "page" in fields:
         indexed = indexed[_place([now for _, now in indexed], fields["page"]) + 1 :]
     join = any if "OR" in joiners else all
-    found = [now for then, now in indexed if join(test(flatten(then)) for test in tests)]
+    found = [now for then, now in indexed if join(test(_searchable(then)) for test in tests)]
     following = found[size - 1]["id"] if found[size:] else None
     page = {"has_more": bool(following), "next_page": following, "data": found[:size]}
     return {"object": "search_result", "url": request.path, **page}
 
 
-def _test(clause: re.Match[str]) -> Callable[[Fields], bool]:
+def _searchable(content: Object) -> Fields:
+    """To a search, `refunded` is false for a part refund, and null for none."""
+    return flatten(content) | ({} if content.get("amount_refunded") else {"refunded": None})
+
+
+def _test(clause: re.Match[str], kind: str) -> Callable[[Fields], bool]:
     field, sign, bare = clause["field"], clause["sign"], clause["bare"]
-    if field not in _INDEXED or (field == "metadata") != bool(clause["key"]):
+    if field not in _INDEXED[kind] or (field == "metadata") != bool(clause["key"]):
         raise Invalid(400, "parameter_invalid", f"The field `{field}` cannot be searched.")
     name = f"{field}.{clause['key']}" if clause["key"] else field
     wanted = re.sub(r"\\(.)", r"\1", clause["single"] or clause["double"] or bare or "").lower()

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from crashsweep.model.target import Route
-from crashsweep.provider.message import Request
+from crashsweep.provider.message import Request, Response
 from crashsweep.provider.stripe.account import ACTIONS
+from crashsweep.provider.stripe.errors import error
 
 HOST = "api.stripe.com"
 KEY_TTL = 24 * 3600.0
@@ -32,6 +33,32 @@ def with_key_rules(route: Route) -> Route:
         return route
     ttl = KEY_TTL if route.key_ttl is None else route.key_ttl
     return replace(route, key_ttl=ttl, replay_errors=True)
+
+
+def deletes(route: Route) -> bool:
+    """Version 1 ignores the key of a DELETE, and a repeat finds its object gone."""
+    return route.method == "DELETE" and route.path.startswith("/v1/")
+
+
+def missing(request: Request) -> Response:
+    return error(404, "resource_missing", f"No such object: '{request.segments[-1]}'")
+
+
+def once_deleted(request: Request, usual: Response) -> Response:
+    """What a GET finds. Only subscriptions and customers leave anything behind."""
+    match request.segments:
+        case [_, "subscriptions", name]:
+            known = usual.content if isinstance(usual.content, dict) else {}
+            subscription = {"id": name, "object": "subscription", **known}
+            return Response.of(200, subscription | {"status": "canceled"})
+        case [_, "customers", name]:
+            return Response.of(200, {"id": name, "object": "customer", "deleted": True})
+    return missing(request)
+
+
+def connected_account(request: Request) -> str:
+    """Empty for the platform's own."""
+    return request.headers.get("stripe-account", "")
 
 
 def sent_by_an_sdk(request: Request) -> bool:
