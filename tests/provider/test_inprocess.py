@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 
 import httpx
+import httpx2
 import pytest
 
 from crashsweep.model.errors import UsageError
@@ -69,7 +70,8 @@ def test_a_target_file_gives_routes_and_fakes(tmp_path, post):
     )
     (tmp_path / "crashsweep.toml").write_text(
         'worker = "w"\nenqueue = "e"\nservices = ["redis"]\n'
-        '[provider.pay]\nhost = "pay.test"\napp = "inprocess_fake:pay"'
+        '[provider.pay]\nhost = "pay.test"\napp = "inprocess_fake:pay"\n'
+        '[route."POST https://pay.test/charges"]\nidempotency = "key"'
     )
     with InProcessProvider(tmp_path / "crashsweep.toml") as provider:
         assert [post().json(), post().json()] == [[1], [1, 1]]
@@ -77,6 +79,7 @@ def test_a_target_file_gives_routes_and_fakes(tmp_path, post):
 
 
 def test_a_job_with_stable_keys_passes_every_fault_at_every_request(provider, post):
+    provider.route("POST /charges", idempotency="key")
     sweep = provider.sweep(lambda: (post(key="a"), post(key="b")))
 
     sweep.assert_ok()
@@ -121,7 +124,8 @@ def test_delivery_excuses_only_its_own_kind_of_failure(provider, post):
 
 
 def test_a_refund_is_a_right_ending_only_if_nothing_was_shipped(provider, post):
-    provider.route("POST /charges", undone_by="POST /refunds")
+    provider.route("POST /charges", undone_by="POST /refunds", idempotency="key")
+    provider.route("POST /shipments", idempotency="key")
 
     def job():
         post(key="k")
@@ -136,7 +140,7 @@ def test_a_refund_is_a_right_ending_only_if_nothing_was_shipped(provider, post):
 
 
 def test_a_job_that_meets_a_stored_error_never_ends(provider, post):
-    provider.route("POST /charges", replay_errors=True)
+    provider.route("POST /charges", replay_errors=True, idempotency="key")
     [trial] = provider.sweep(lambda: post(key="k"), attempts=3).failures
     assert (trial.attempts, trial.findings[0][:15]) == (3, "unbounded-retry")
 
@@ -148,6 +152,68 @@ def test_an_async_job_is_swept_from_a_sync_test_or_an_async_one(provider):
         return await provider.asweep(charge_async)
 
     assert failed(provider.sweep(charge_async)) == failed(asyncio.run(test())) == LOST_REPLIES
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+def test_each_library_is_served_and_gets_its_own_errors(provider, library):
+    provider.route("POST /charges", reply={"order": "{order}"}, idempotency="key")
+    errors = set()
+
+    def job(key=""):
+        options = {"content": iter([b'{"order":', b"1}"]), "headers": {"Idempotency-Key": key}}
+        options["headers"]["Content-Type"] = "application/json"
+        try:
+            with (
+                library.Client(verify=False, trust_env=False) as client,
+                client.stream("POST", f"{provider.url}/charges", **options) as response,
+            ):
+                assert b"".join(response.raise_for_status().iter_raw()) == b'{"order": 1}'
+        except Exception as error:
+            errors.add(type(error))
+            raise
+
+    async def job_async():
+        async with library.AsyncClient(verify=False, trust_env=False) as client:
+            (await client.post(f"{provider.url}/charges", json={"order": 1})).raise_for_status()
+
+    provider.sweep(lambda: job("k")).assert_ok()
+    assert failed(provider.sweep(job)) == failed(provider.sweep(job_async)) == LOST_REPLIES
+    assert errors == {library.ReadTimeout, library.RemoteProtocolError, library.HTTPStatusError}
+
+
+@pytest.mark.parametrize("port", ["5432", 0, [5432], True])
+def test_a_direct_port_is_a_number(provider, port):
+    with pytest.raises(UsageError, match="give port numbers"):
+        provider.direct(port)
+
+
+def test_a_job_that_cancels_at_stripe_must_expect_it_to_be_gone(provider):
+    provider.provider("pay", host="pay.test", preset="stripe")
+
+    def cancel(*fine):
+        with httpx.Client(verify=False, trust_env=False) as client:
+            response = client.delete("https://pay.test/v1/subscriptions/sub_1")
+        if response.status_code not in fine:
+            response.raise_for_status()
+
+    assert [trial.split()[1] for trial in failed(provider.sweep(cancel))] == ["after"] * 3
+    provider.sweep(lambda: cancel(404)).assert_ok()
+
+
+def test_one_payment_to_each_of_two_connected_accounts_is_no_duplicate(provider):
+    provider.provider("pay", host="pay.test", preset="stripe")
+    provider.route("POST https://pay.test/v1/payouts", idempotency="key")
+
+    def job():
+        with httpx.Client(base_url="https://pay.test", verify=False, trust_env=False) as client:
+            for account in ("acct_1", "acct_2"):
+                headers = {"Stripe-Account": account, "Idempotency-Key": "k"}
+                client.post("/v1/payouts", data={"amount": 5}, headers=headers).raise_for_status()
+
+    sweep = provider.sweep(job)
+    assert len(sweep.clean.effects()) == 2
+    # Stripe stores a 500 under its key, so only those trials never end.
+    assert {trial.split()[0] for trial in failed(sweep)} == {"http-500"}
 
 
 def test_silence_is_never_a_pass(provider, post):

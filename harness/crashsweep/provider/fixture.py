@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def provider() -> Iterator["InProcessProvider"]:
-    """A fake provider that answers every httpx request of this test, with a ledger of effects."""
+    """A fake provider that answers this test's httpx and httpx2, and refuses other ways out."""
     from crashsweep.provider.inprocess import InProcessProvider
 
     with InProcessProvider() as mounted:

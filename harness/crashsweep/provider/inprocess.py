@@ -1,4 +1,4 @@
-"""The same ledger, mounted on httpx with respx: sweeps over one function, with no servers."""
+"""The same ledger, mounted on httpx and httpx2: sweeps over one function, with no servers."""
 
 import asyncio
 import inspect
@@ -6,8 +6,10 @@ import os
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 from crashsweep.analysis.checks.effects import WRONG
@@ -19,7 +21,9 @@ from crashsweep.model.exchange import Call, Failure
 from crashsweep.model.target import Target
 from crashsweep.model.thresholds import CONTROLS
 from crashsweep.provider.background import LoopThread
+from crashsweep.provider.clients import answered_by
 from crashsweep.provider.fakes import Fakes
+from crashsweep.provider.guard import Guard
 from crashsweep.provider.ledger import Attempt, Ledger
 from crashsweep.provider.message import Request
 from crashsweep.provider.routes import hosts_of, resolve, routes_of
@@ -31,14 +35,6 @@ from crashsweep.provider.verdicts import (
     findings_of,
 )
 
-try:
-    import httpx
-    import respx
-except ImportError as missing:
-    raise CannotRun(
-        "the in-process provider needs respx: pip install 'pytest-crashsweep[respx]'"
-    ) from missing
-
 __all__ = ["InProcessProvider"]
 
 
@@ -49,14 +45,15 @@ class _Fault:
     name: str
     when: str
     failure: Failure | None = None
-    error: type[httpx.TransportError] | None = None
+    # The name of a class that httpx and httpx2 each have.
+    error: str | None = None
 
 
 _FAULTS = (
-    _Fault("timeout", "before", error=httpx.ReadTimeout),
-    _Fault("timeout", "after", error=httpx.ReadTimeout),
-    _Fault("disconnect", "before", error=httpx.RemoteProtocolError),
-    _Fault("disconnect", "after", error=httpx.RemoteProtocolError),
+    _Fault("timeout", "before", error="ReadTimeout"),
+    _Fault("timeout", "after", error="ReadTimeout"),
+    _Fault("disconnect", "before", error="RemoteProtocolError"),
+    _Fault("disconnect", "after", error="RemoteProtocolError"),
     # The clock is real here, so a client that honours Retry-After is not kept waiting.
     _Fault("http-429", "before", Failure(429, retry_after=0)),
     _Fault("http-500", "before", Failure(500)),
@@ -65,10 +62,11 @@ _FAULTS = (
 
 
 class InProcessProvider:
-    """Answers every httpx request, sync or async, while it is entered as a context manager.
+    """Answers every request of httpx or httpx2 while it is entered as a context manager.
 
     A host that no route names is treated as PROVIDER_URL is. Each change of routes empties the
-    ledger.
+    ledger. Any other way out of the machine is refused, and a refusal that no sweep has reported
+    is raised on exit.
     """
 
     url = "http://localhost"
@@ -78,23 +76,33 @@ class InProcessProvider:
         self._thread: LoopThread | None = None
         self._fakes: Fakes | None = None
         self._armed: tuple[int, _Fault] | None = None
-        self._mounted = False
-        self._mock = respx.mock(assert_all_called=False)
-        self._mock.route().mock(side_effect=self._answer)
+        self._mounted: ExitStack | None = None
+        self._direct: set[int] = set()
+        self._guard = Guard(lambda: {*self._direct, *self._target.direct})
+        self._unreported: list[str] = []
         self._configure(load_target(Path(target)) if target else self._target)
 
     def __enter__(self) -> Self:
-        self._mock.start()
-        self._mounted = True
+        with ExitStack() as stack:
+            stack.enter_context(self._guard.mounted())
+            stack.enter_context(answered_by(self._answer))
+            stack.callback(self._stop_fakes)
+            self._mounted = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._mounted = False
-        self._mock.stop()
-        self._stop_fakes()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        mounted, self._mounted = self._mounted, None
+        if mounted:
+            mounted.close()
+        refused = "\n".join(dict.fromkeys(self._unreported + self._guard.take()))
+        self._unreported = []
+        if refused and error:
+            error.add_note(refused)
+        elif refused:
+            raise CannotRun(refused)
 
     def load(self, target: str | os.PathLike[str]) -> Self:
-        """Take the routes and providers of a target file, in place of any others."""
+        """Take the routes, providers and direct ports of a target file, in place of any others."""
         return self._configure(load_target(Path(target)))
 
     def route(self, name: str, **settings: Any) -> Self:
@@ -108,6 +116,14 @@ class InProcessProvider:
         [provider] = read_providers(Table(Path("provider()"), {name: settings}))
         others = (each for each in self._target.providers if each.name != name)
         return self._configure(replace(self._target, providers=(*others, provider)))
+
+    def direct(self, *ports: int) -> Self:
+        """Let sockets reach these ports of any host, as a target file's `direct` does."""
+        for port in ports:
+            if type(port) is not int or not 0 < port < 65536:
+                raise UsageError(f"direct() got {port!r}; give port numbers, as in direct(5432)")
+        self._direct.update(ports)
+        return self
 
     @property
     def calls(self) -> list[Call]:
@@ -174,6 +190,7 @@ class InProcessProvider:
         if any(map(inspect.iscoroutinefunction, (reset, escalated))):
             raise UsageError("reset and escalated must be plain functions, not async ones")
         doubts: list[str] = []
+        self._unreported += self._guard.take()
 
         def run(
             name: str, armed: tuple[int, _Fault] | None = None
@@ -192,7 +209,8 @@ class InProcessProvider:
 
         clean = yield from run("clean run")
         again = yield from run("second clean run")
-        doubts += doubts_about(clean, again)
+        refused = self._guard.take()
+        doubts += refused or doubts_about(clean, again)
         trials = []
         for number, point in enumerate([] if doubts else _points(clean.calls), start=1):
             for fault in _FAULTS:
@@ -205,6 +223,9 @@ class InProcessProvider:
             for _ in range(CONTROLS):
                 cleans.append((yield from run("a further clean run")))
             judged = self._judged(trials, cleans)
+        if refused := self._guard.take():
+            # A finding may be the refusal's doing, and not the job's.
+            judged, doubts = tuple(trials), refused + doubts
         yield FunctionSweep(clean, judged, tuple(dict.fromkeys(doubts)))
 
     def _judged(
@@ -230,13 +251,13 @@ class InProcessProvider:
             self._thread.stop()
         self._fakes = self._thread = None
 
-    def _answer(self, sent: httpx.Request) -> httpx.Response:
+    def _answer(self, library: ModuleType, sent: Any) -> Any:
         self._requests += 1
         fault = None
         if self._armed and self._armed[0] == self._requests:
             fault, self._armed = self._armed[1], None
         if fault and fault.error and fault.when == "before":
-            raise fault.error(f"injected {fault.name}", request=sent)
+            raise getattr(library, fault.error)(f"injected {fault.name}", request=sent)
         if fault and fault.failure:
             self._ledger.fail_next(fault.failure)
 
@@ -251,9 +272,11 @@ class InProcessProvider:
         answer.release()
 
         if fault and fault.error:
-            raise fault.error(f"injected {fault.name}", request=sent)
+            raise getattr(library, fault.error)(f"injected {fault.name}", request=sent)
         response = answer.response
-        return httpx.Response(response.status, headers=response.raw_headers, content=response.body)
+        return library.Response(
+            response.status, headers=response.raw_headers, content=response.body
+        )
 
 
 def _points(calls: tuple[Call, ...]) -> Iterator[str]:
