@@ -22,6 +22,7 @@ def read(folder, content):
         "# settings\n\nexport A = 1 # one\n  B='two words'",
         'A=0\nA="1"\nUNSET\nB=two\xa0words  \n',
         "A=${NOWHERE_SET:-1}\nB=two words",
+        "A: 1\nB: 'two words'",
     ],
 )
 def test_a_file_as_people_write_it_gives_the_same_values(tmp_path, text):
@@ -34,10 +35,33 @@ def test_quotes_decide_what_is_expanded(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("$SET/$NOWHERE_SET/$", "x//$"),
+        ("${NOWHERE_SET-a}${EMPTY-b}${EMPTY:-c}", "ac"),
+        ("${SET:+a}${EMPTY:+b}${EMPTY+c}${NOWHERE_SET+d}", "ac"),
+        ("${SET:?no}${EMPTY?no}", "x"),
+        ("${NOWHERE_SET:-${EMPTY:-$SET}}}", "x}"),
+        ("${SET:-${NOWHERE_SET:?no}}", "x"),
+        ('"$$SET $${SET} $5"', "$SET ${SET} $5"),
+        (r"'it\'s $SET'", "it's $SET"),
+        ("'C:\\dir\\'\nB='b'", "C:\\dir\\"),
+    ],
+)
+def test_values_are_expanded_as_compose_does(tmp_path, written, value):
+    assert read(tmp_path, f"SET=x\nEMPTY=\nA={written}\n")["A"] == value
+
+
+@pytest.mark.parametrize(
     ("content", "said"),
     [
         ('A=1\nB="open\n', "line 2 of .env is not NAME=VALUE, or lacks a quote"),
-        ("A: 1", "line 1 of .env"),
+        ("A 1", "line 1 of .env"),
+        ("A=\nB=${A:?ask the team}", "line 2 of .env needs A to be set: ask the team"),
+        ("A=${NOWHERE_SET?}", "needs NOWHERE_SET to be set"),
+        ("A=${B", "line 1 of .env has a .. with no }"),
+        ("A=${B/x/y}", "cannot be expanded"),
+        pytest.param("A=" + "${N:-" * 600 + "}" * 600, "too deeply", id="deep"),
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
     ],
 )
