@@ -86,14 +86,16 @@ def test_the_commands_name_the_projects_own_code(init, files, title, worker, enq
 def test_every_template_is_short_and_loads_with_or_without_its_options(init, files, title):
     assert f", for {title}" in (said := init(files))
     plain, lines = written(), Path("crashsweep.toml").read_text().splitlines()
-    assert len(lines) <= 20
+    assert len(lines) <= 24
     assert "Left to fill in:\n  enqueue: " in said
     assert not plain.state
 
-    options = ("# [", "# order ", "# setup ")
+    options = ("# [", "# order ", "# setup ", "# idempotency ")
     enabled = [line[2:] if line.startswith(options) else line for line in lines]
     Path("crashsweep.toml").write_text("\n".join(enabled))
     assert list(written().state) == ["order"]
+    assert [route.idempotency for route in written().routes] == ["none"]
+    assert """idempotency = "key" only where the provider's docs""" in "".join(lines)
 
 
 def test_what_the_sources_import_beats_a_manifest(init):
@@ -221,7 +223,7 @@ services:
     target = written()
     assert commands(target) == {"worker": "python -m shop.consume", "setup": "alembic upgrade head"}
     assert [(s.name, s.version, s.address) for s in target.services] == [
-        ("postgres", "16", ("db", 5432)),
+        ("postgres", "16.2", ("db", 5432)),
         ("redis", None, ("cache", 6379)),
     ]
     assert target.env == {"DEBUG": "no", "LEVEL": "info", "DB_URL": "{database_url}"}
@@ -273,6 +275,9 @@ def test_other_places_that_name_a_worker(init, files, worker):
     [
         ({"compose.yml": "services: [\n"}, "compose.yml could not be read"),
         ({"compose.yml": "services: {a: 3}"}, "compose.yml could not be read"),
+        ({"compose.yml": "services: {a: {extends: a}}"}, "compose.yml could not be read"),
+        ({"compose.yml": "services: {a: {extends: {file: x, service: a}}}"}, "could not be read"),
+        ({"compose.yml": "services: {a: {image: redis}}", ".env": "a b"}, "line 1 of .env"),
         ({"Procfile": "worker: python 'a"}, "a command in Procfile could not be read"),
         ({"package.json": "[1"}, "worker: the command that"),
         ({"a.service": "ExecStart=a", "a.timer": "OnCalendar=Mon 1:2"}, "the schedule of a"),
@@ -298,7 +303,7 @@ services:
     settings = 'os.getenv("BROKER_URL"), os.getenv("RESULT_BACKEND"), os.getenv("DB_HOST")'
     init({"compose.yaml": compose, "config.py": settings, **CELERY})
     db, mq, _ = written().services
-    assert (db.flavour, db.version, db.address) == ("mariadb", "11", ("db", 3306))
+    assert (db.flavour, db.version, db.address) == ("mariadb", "11.4", ("db", 3306))
     assert (db.login, mq.login) == ({"user": "clerk", "password": "12345"}, {"vhost": "shop"})
     wanted = {
         "BROKER_URL": "{amqp_url}",
@@ -366,3 +371,70 @@ def test_an_image_that_may_not_be_built_is_only_proposed(init, tmp_path):
     said = init({"compose.yaml": "services: {jobs: {build: ., command: rq worker}}"})
     assert (written().image, "image: build it" in said) == (None, True)
     assert f'# image    = "{tmp_path.name.lower()}-jobs"' in Path("crashsweep.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("image", "store", "version"),
+    [
+        ("rabbitmq:4.1-management", "rabbitmq", "4.1"),
+        ("mysql:8.0", "mysql", "8.0"),
+        ("${REDIS_IMAGE:-redis:7.2}", "redis", "7.2"),
+        ("registry.example.test:5000/library/redis:7.2@sha256:00", "redis", "7.2"),
+        ("postgres:${PG:-16}", "postgres", "16"),
+        ("postgres:${PINNED:-16}", "postgres", "15.4"),
+        ("${REGISTRY:?a/b}/postgres:${A:-${B:-16}}", "postgres", "16"),
+        ("postgres:${PG:?say: which}", "postgres", None),
+        ("timescale/timescaledb:2.17.2-pg16", "postgres", None),
+    ],
+)
+def test_an_image_gives_its_store_and_whole_version(init, image, store, version):
+    compose = f"""
+services:
+  metrics: {{image: prometheuscommunity/postgres-exporter}}
+  api: {{image: postgrest/postgrest}}
+  it: {{image: "{image}"}}
+"""
+    init({"compose.yaml": compose, ".env": "PINNED=15.4"})
+    [service] = written().services
+    assert (service.name, service.version, service.address[0]) == (store, version, "it")
+
+
+@pytest.mark.parametrize(
+    ("environment", "env"),
+    [
+        ("[B=2, C=2]", {"A": "1", "B": "2", "C": "2"}),
+        ("[]", {"A": "1", "B": "1"}),
+        ("!override {C: 2}", {"C": "2"}),
+        ("{A: !reset null}", {"B": "1"}),
+    ],
+)
+def test_an_override_file_is_laid_over_the_usual_one(init, environment, env):
+    compose = "services: {jobs: {build: ., command: rq worker, environment: {A: 1, B: 1}}}"
+    override = f"services: {{jobs: {{command: python local.py, environment: {environment}}}}}"
+    said = init({"compose.yaml": compose, "compose.override.yaml": override})
+    assert (commands(written()), written().env) == ({"worker": "python local.py"}, env)
+    assert "from compose.override.yaml" in said
+
+
+def test_a_service_has_what_it_extends(init):
+    base = "services: {app: {build: ., env_file: app.env, environment: [A=1, B=1]}}"
+    compose = """
+services:
+  shared: {extends: {file: deploy/base.yaml, service: app}, environment: {B: 2}}
+  jobs: {extends: shared, command: rq worker}
+"""
+    init({"compose.yaml": compose, "deploy/base.yaml": base, "deploy/app.env": "C=3"})
+    assert (written().env, written().env_file) == ({"A": "1", "B": "2"}, {"C": "3"})
+
+
+def test_a_stores_env_file_gives_its_login_and_no_secret_is_copied(init):
+    compose = """
+services:
+  db: {image: mysql, env_file: db.env, environment: {MYSQL_DATABASE: "${NAME}"}}
+  jobs: {build: ., command: rq worker, environment: ["KEY=${KEY}"]}
+"""
+    login = "MYSQL_USER=clerk\nMYSQL_DATABASE=other\nMYSQL_PASSWORD=hidden"
+    said = init({"compose.yaml": compose, "db.env": login, ".env": "NAME=shop\nKEY=hidden"})
+    assert written().services[0].login == {"user": "clerk", "name": "shop"}
+    assert "hidden" not in Path("crashsweep.toml").read_text()
+    assert "service.mysql.password, if" in said

@@ -9,6 +9,12 @@ from crashsweep.cli.init.project import CONVENTIONS
 from crashsweep.report.text import visible
 
 _TOP = ("worker", "web", "enqueue", "services", "setup", "env_file", "image", "grace")
+_ROUTE = """\
+# Each outside call. Declare idempotency = "key" only where the provider's docs say that it honours
+# the Idempotency-Key header, or else "none". A pass resting on an undeclared key is inconclusive.
+# [route."POST https://api.example.test/charges"]
+# idempotency = "none"
+"""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Draft:
         lines += [
             "# What must end as it does in a clean run. Without this, only calls are checked."
         ]
-        return "\n".join([*lines, "# [state]", f"# order = {state}", ""])
+        return "\n".join([*lines, "# [state]", f"# order = {state}", _ROUTE])
 
     def _entries(self) -> Iterator[tuple[str, str, Guess]]:
         top = self.tables[""]

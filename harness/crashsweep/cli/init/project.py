@@ -22,12 +22,12 @@ class Project:
         self._paths = sorted(_walk(folder), key=lambda path: len(path.parts))
         sources = (path for path in self._paths if _SOURCE.fullmatch(path.as_posix()))
         self.sources = {
-            path: self._read(path) for path in sources if not path.name.startswith("test_")
+            path: self.read(path) for path in sources if not path.name.startswith("test_")
         }
 
     def named(self, pattern: str) -> Iterator[tuple[PurePath, str]]:
         """The files whose names match, from the top down."""
-        return ((p, self._read(p)) for p in self._paths if re.fullmatch(pattern, p.name))
+        return ((p, self.read(p)) for p in self._paths if re.fullmatch(pattern, p.name))
 
     def search(self, pattern: str) -> Iterator[tuple[PurePath, re.Match[str]]]:
         """The first match in each source file."""
@@ -42,7 +42,7 @@ class Project:
         ends = ("/".join(path.parts[start:]) for start in range(above, len(path.parts)))
         return next((end for end in ends if os.path.exists(self.folder / end)), None)  # noqa: PTH110
 
-    def _read(self, path: PurePath) -> str:
+    def read(self, path: PurePath) -> str:
         with suppress(OSError):
             if (self.folder / path).is_file():
                 with (self.folder / path).open(encoding="utf-8-sig", errors="replace") as file:
