@@ -39,13 +39,13 @@ runs:
         INPUT_NAME: ${{ inputs.name }}
 
     - id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ steps.prepare.outputs.cached }}
         key: crashsweep-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-${{ hashFiles('**/*crashsweep.toml') }}
 
     - if: ${{ inputs.command == 'report' }}
-      uses: actions/download-artifact@v5
+      uses: actions/download-artifact@v7
       with:
         pattern: ${{ inputs.name }}-shard-*
         path: ${{ steps.prepare.outputs.folder }}/shards
@@ -62,7 +62,7 @@ runs:
         INPUT_FOLDER: ${{ steps.prepare.outputs.folder }}
 
     - if: ${{ !cancelled() && steps.command.outputs.verdict }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ steps.prepare.outputs.artifact }}
         path: ${{ steps.prepare.outputs.folder }}/out
@@ -70,7 +70,7 @@ runs:
 
     # A red sweep needs its servers next time too, and `actions/cache` saves only after a green one.
     - if: ${{ !cancelled() && steps.command.outputs.swept && steps.cache.outputs.cache-hit != 'true' }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ steps.prepare.outputs.cached }}
         key: ${{ steps.cache.outputs.cache-primary-key }}

@@ -36,6 +36,13 @@ def test_actionlint_accepts_the_workflows_and_what_they_give_the_action(tmp_path
     assert '"comand" is not defined' in complaints(sharded.replace("command:", "comand:"))
 
 
+def test_the_action_uses_no_release_that_runs_on_node_20():
+    first_on_node_24 = {"cache": 5, "upload-artifact": 6, "download-artifact": 7}
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    for name, major in (step["uses"].split("@v") for step in steps if "uses" in step):
+        assert int(major) >= first_on_node_24[name.split("/")[1]]
+
+
 def test_the_pipeline_gives_the_template_only_inputs_that_it_has():
     [text] = (fence.content for fence in FENCES if fence.info == "yaml name=gitlab")
     [include] = yaml.safe_load(text)["include"]
