@@ -88,7 +88,7 @@ def _tabled(folder: PurePath, service: Service) -> Service:
         return os.path.normpath(folder / path)
 
     tables = ("environment", "env_file", "volumes")
-    own = service | {key: {} for key in tables if service.get(key) == []}
+    own: Service = service | {key: {} for key in tables if service.get(key) == []}
     if (given := own.get("environment")) and not isinstance(given, dict):
         own["environment"] = dict(str(each).partition("=")[::2] for each in given)
     if given := own.get("env_file"):
