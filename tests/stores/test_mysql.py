@@ -1,13 +1,16 @@
 """Against MySQL and, where this machine has it, MariaDB."""
 
+from dataclasses import replace
+
 import pymysql
 import pytest
 
+from crashsweep.hosting import binaries
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Service
 from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.mysql.contents import LOCKED
-from crashsweep.stores.registry import STORES, service_of
+from crashsweep.stores.registry import STORES, programs, service_of
 from tests.servers import mysql_session, started
 
 pytestmark = pytest.mark.slow
@@ -40,7 +43,10 @@ EVERYTHING = (
 
 @pytest.fixture(scope="module", params=["mysql", "mariadb"])
 def running(backend, request):
-    server = started(backend, service_of(request.param))
+    [(program, service)] = programs([service_of(request.param)])
+    if not (program.package or binaries.find(program, service)):
+        pytest.skip(f"this machine has no {request.param}")
+    server = started(backend, service)
     sql(server, SCHEMA)
     server.snapshot("setup")
     return server
@@ -142,6 +148,36 @@ def test_a_query_gives_plain_values_and_cannot_write(server):
     assert server.query("select count(*) from notes") == [[2]]
 
 
+def test_named_time_zones_are_known_even_after_a_crash(backend, running):
+    settings = {"default-time-zone": "Asia/Kolkata"}
+    server = started(backend, replace(running._service, settings=settings))
+    for _ in range(2):
+        assert server.query("select @@time_zone") == [["Asia/Kolkata"]]
+        for utc, local in (("00:59:59", "01:59:59"), ("01:00:00", "03:00:00")):
+            converted = f"convert_tz('2030-03-31 {utc}', 'UTC', 'Europe/Berlin')"
+            assert server.query(f"select date_format({converted}, '%T')") == [[local]]
+        server.crash()
+        server.recover()
+    server.stop()
+
+
+def test_a_crash_empties_the_password_cache_and_a_restore_fills_it(server, monkeypatch):
+    if server._service.flavour:
+        pytest.skip("MariaDB has no such cache")
+    monkeypatch.setattr(pymysql._auth, "_have_cryptography", False)
+    server.crash()
+    server.recover()
+    with pytest.raises(RuntimeError, match="cryptography"):
+        connect(server)
+    server.restore("setup")
+    connect(server).close()
+
+
 def test_a_misspelt_setting_is_named(backend):
     with pytest.raises(UsageError, match=r"(?s)settings.max_conections: .*unknown variable"):
         started(backend, Service("mysql", settings={"max_conections": "5"}))
+
+
+def test_a_misspelt_time_zone_is_named(backend):
+    with pytest.raises(UsageError, match=r"settings.default_time_zone: .*Europe/Berlim"):
+        started(backend, Service("mysql", settings={"default_time_zone": "Europe/Berlim"}))

@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores.base import Stored
 from crashsweep.stores.hosted import HostedServer
-from crashsweep.stores.mysql import program
+from crashsweep.stores.mysql import program, zones
 from crashsweep.stores.mysql.client import Client, Refusal, name, quoted
 from crashsweep.stores.mysql.contents import Reader
 from crashsweep.stores.mysql.framer import MysqlFramer
@@ -29,7 +30,6 @@ _HARMLESS = """IF IFNULL ISNULL CONCAT DATABASE CONVERT_TZ CURRENT_TIMESTAMP UNI
 # Those that begin with `loose` are known to only one of the two servers.
 _DEFAULTS = {
     "max_connections": "500",
-    "default_time_zone": "+00:00",
     "character_set_server": "utf8mb4",
     "innodb_buffer_pool_size": "64M",
     "innodb_buffer_pool_load_at_startup": "OFF",
@@ -74,7 +74,10 @@ class MysqlServer(HostedServer):
     title, error = "MySQL", Refusal
 
     def __init__(self, service: Service, host: Host) -> None:
-        super().__init__(service, host)
+        settings = {key.lower().replace("-", "_"): value for key, value in service.settings.items()}
+        # The server would not start in a named zone, since it has none until it has started.
+        self._zone = settings.pop("default_time_zone", "+00:00")
+        super().__init__(replace(service, settings=settings), host)
         self._user = service.login.get("user", program.USER)
         self._password = service.login.get("password", program.PASSWORD)
         self._database = service.login.get("name", program.DATABASE)
@@ -92,6 +95,9 @@ class MysqlServer(HostedServer):
         with self._guard("start"):
             self.host.fill(None)
             self._boot()
+            for statement in zones.statements():
+                self._admin.raw(statement)
+            self._set_the_zone()
             if seed:
                 present, self._snapshots = pickle.loads((seed / "mysql.pickle").read_bytes())
                 self._put_back(present)
@@ -129,8 +135,8 @@ class MysqlServer(HostedServer):
     def recover(self) -> None:
         if not self.host.alive():
             super().recover()
-            with self._guard("let the app log in"):
-                self._cache_the_password()
+            with self._guard("set its time zone"):
+                self._set_the_zone()
 
     def refuse_writes(self, refuse: bool) -> None:
         with self._guard("change read_only"):
@@ -159,6 +165,13 @@ class MysqlServer(HostedServer):
         with self._guard("read its tables"):
             return self._reader.contents(self._admin, self._catalogue.tables(self._admin), start)
 
+    def _set_the_zone(self) -> None:
+        try:
+            self._admin.raw(f"set global time_zone = {quoted(self._zone)}")
+        except Refusal as error:
+            where = f"service.{self._service.name}.settings.default_time_zone"
+            raise UsageError(f"{where}: {error}") from error
+
     def _make_the_app_welcome(self) -> None:
         admin, user = self._admin, f"{quoted(self._user)}@'%'"
         admin.raw(f"create database {name(self._database)}")
@@ -169,7 +182,7 @@ class MysqlServer(HostedServer):
         self._cache_the_password()
 
     def _cache_the_password(self) -> None:
-        """The first login takes TLS or RSA, for which a client may not be set up. It is ours."""
+        """As in a server that has long been up. After a crash, a login takes TLS or RSA again."""
         # The app may have changed its password.
         with contextlib.suppress(Refusal):
             Client(self.host.address, self._user, self._password).close()
