@@ -1,5 +1,7 @@
 """Choosing a server's program, among stand-ins that only tell their version."""
 
+import os
+import re
 import sys
 from dataclasses import replace
 
@@ -7,10 +9,11 @@ import pytest
 
 from crashsweep.hosting import binaries
 from crashsweep.hosting.choose import prepare
+from crashsweep.hosting.docker import images
 from crashsweep.hosting.program import Binary
 from crashsweep.model.errors import CannotRun, UsageError
 from crashsweep.model.target import Service
-from crashsweep.stores.registry import STORES, programs
+from crashsweep.stores.registry import STORES, programs, service_of
 
 
 def script(path, body):
@@ -100,3 +103,44 @@ def test_a_cache_that_cannot_be_made_names_the_way_out(folder):
     script(folder / "cache", "")
     with pytest.raises(CannotRun, match="Set XDG_CACHE_HOME"):
         binaries.provide(STORES["redis"].program, Service("redis"), print)
+
+
+@pytest.mark.parametrize(
+    ("service", "spec", "image"),
+    [
+        (Service("rabbitmq"), "rabbitmq-server 4.2.*", "rabbitmq:4.2"),
+        (Service("rabbitmq", "4.1"), "rabbitmq-server 4.1.*", "rabbitmq:4.1"),
+        (Service("mysql"), "mysql-server 8.4.*", "mysql:8.4"),
+        (Service("mysql", "8.0"), "mysql-server 8.0.*", "mysql:8.0"),
+    ],
+)
+def test_both_backends_fetch_the_same_version(folder, monkeypatch, service, spec, image):
+    monkeypatch.setattr(sys, "executable", str(script(folder / "python", "exit 1")))
+    with pytest.raises(CannotRun, match=re.escape(f"install {spec} from")):
+        prepare("local", programs([service]), print)
+    assert images.of(*programs([service])[0]) == image
+
+
+@pytest.mark.parametrize("version", [None, "11.4"])
+def test_mysql_is_neither_taken_nor_installed_for_mariadb(folder, version):
+    [(program, service)] = programs([replace(service_of("mariadb"), version=version)])
+    program = replace(program, folders=())
+    script(folder / "first/mysqld", "echo mysqld Ver 11.4.2 for Linux")
+    with pytest.raises(CannotRun, match=r"mariadbd .*was not found.*--backend docker"):
+        binaries.provide(program, service, pytest.fail)
+    script(folder / "second/mariadbd", "echo mariadbd Ver 11.4.3-MariaDB-1 for Linux")
+    assert binaries.provide(program, service, pytest.fail).version == (11, 4, 3)
+
+
+@pytest.mark.parametrize(
+    ("ours", "its", "taken"),
+    [
+        ("unconfined", "/usr/sbin/mysqld (enforce)", False),
+        ("unconfined", "/usr/sbin/mysqld (complain)", True),
+        ("docker-default (enforce)", "docker-default (enforce)", True),
+    ],
+)
+def test_a_server_that_apparmor_confines_is_passed_over(folder, monkeypatch, ours, its, taken):
+    script(folder / "first/mysqld", "echo mysqld Ver 8.0.40 for Linux")
+    monkeypatch.setattr(binaries, "_profile", lambda pid: ours if pid == os.getpid() else its)
+    assert bool(binaries.find(STORES["mysql"].program, Service("mysql"))) == taken

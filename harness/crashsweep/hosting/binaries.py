@@ -4,6 +4,7 @@ import fcntl
 import os
 import pwd
 import re
+import select
 import shutil
 import stat
 import subprocess
@@ -24,7 +25,7 @@ GET_TOXIPROXY = (
 )
 
 _INSTALLED = ".crashsweep-installed"
-_INSTALL_SECONDS = 900
+_INSTALL_SECONDS, _ASK_SECONDS = 900, 30
 
 
 def cache_folder() -> Path:
@@ -72,8 +73,14 @@ def provide(program: Program, service: Service, progress: Callable[[str], None])
     """Find the server, or install conda-forge's."""
     if binary := find(program, service):
         return binary
-    prefix = _prefix(service)
-    spec = program.package + (f" {service.version}.*" if service.version else "")
+    if not program.package:
+        wanted = f"{program.names[0]} {service.version or ''}".strip()
+        raise CannotRun(
+            f"{wanted} was not found on this machine, and conda-forge has none. Install it, "
+            f"check service.{service.name}.version, or use --backend docker."
+        )
+    prefix = _prefix(program, service)
+    spec = f"{program.package} {service.version or program.tag}.*"
     try:
         # A server's own account must get in, whatever our umask is.
         for folder in (cache_folder(), prefix.parent):
@@ -152,8 +159,8 @@ def _wanted(program: Program, service: Service) -> tuple[int, ...]:
     return numbers(service.version)
 
 
-def _prefix(service: Service) -> Path:
-    return cache_folder() / "servers" / f"{service.name}-{service.version or 'default'}"
+def _prefix(program: Program, service: Service) -> Path:
+    return cache_folder() / "servers" / f"{service.name}-{service.version or program.tag}"
 
 
 def _folders(program: Program, service: Service) -> Iterator[Path]:
@@ -162,8 +169,8 @@ def _folders(program: Program, service: Service) -> Iterator[Path]:
         yield Path(bindir)
     for pattern in program.folders:
         yield from sorted(Path("/").glob(pattern), key=lambda p: numbers(str(p)), reverse=True)
-    if (_prefix(service) / _INSTALLED).exists():
-        yield _prefix(service) / "bin"
+    if (_prefix(program, service) / _INSTALLED).exists():
+        yield _prefix(program, service) / "bin"
 
 
 def _inspect(program: Program, path: Path) -> Binary | None:
@@ -180,21 +187,39 @@ def _inspect(program: Program, path: Path) -> Binary | None:
 
 
 def _ask(command: list[str], ids: tuple[int, int] | None = None) -> str:
+    """Nothing if AppArmor confines the program: it could load no clock, nor use our folders."""
     user, group = ids or (None, None)
-    try:
-        return subprocess.run(
+    with (
+        suppress(OSError),
+        subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             text=True,
             cwd="/",
             user=user,
             group=group,
-            timeout=30,
-            check=False,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+        ) as process,
+    ):
+        try:
+            # By its first word it has its own profile, which shows until it is reaped.
+            assert process.stdout
+            select.select([process.stdout], [], [], _ASK_SECONDS)
+            profile = _profile(process.pid)
+            said, _ = process.communicate(timeout=_ASK_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            return ""
+        if not profile.endswith("(enforce)") or profile == _profile(os.getpid()):
+            return said
+    return ""
+
+
+def _profile(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/attr/current").read_text().strip()
+    return ""
 
 
 def numbers(text: str) -> tuple[int, ...]:

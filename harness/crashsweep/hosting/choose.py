@@ -45,9 +45,7 @@ def prepare(
     for program, service in wanted:
         if service.image:
             progress(f"{service.name} runs as a local process, not as the image {service.image}")
-        binary = binaries.provide(program, service, progress)
-        if service.flavour and binary.path.name != program.names[0]:
-            progress(f"{program.names[0]} was not found, so {binary.path} stands in for it")
+        binaries.provide(program, service, progress)
 
 
 def open_backend(

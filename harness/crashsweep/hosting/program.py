@@ -22,8 +22,9 @@ class Program:
     names: tuple[str, ...]
     version: str
     oldest: tuple[int, ...]
-    # Its package on conda-forge, and its image.
-    package: str
+    # Its package on conda-forge, if it has one, and its image. Either is taken at the version in
+    # `tag`, which is the one that is tested, unless the target names another.
+    package: str | None
     image: str
     tag: str
     # Where it may be, beside PATH: globs from the root, and a command that prints a folder.
@@ -37,7 +38,7 @@ class Program:
     # the marker.
     local: Callable[[Binary, Path, Mapping[str, str], Mapping[str, str]], Host] | None = None
     # Shell lines, with the executable in $server. One prints its version, and starts nothing.
-    asking: str = '"$server" --version'
+    asking: str = 'exec "$server" --version'
     # These come before each start, with the data folder in $data. They may `set` the arguments.
     prelude: str = ""
     # These fill $data for the first start. On this machine the result is kept for later runs.

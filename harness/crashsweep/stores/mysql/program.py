@@ -35,12 +35,12 @@ MYSQL = Program(
     user="mysql",
     initialiser=_INITIALISER,
 )
-# conda-forge has no MariaDB, so MySQL stands in where the machine has none.
 MARIADB = replace(
     MYSQL,
     names=("mariadbd", "mysqld"),
-    version=r"Ver ([\d.]+)",
+    version=r"Ver ([\d.]+)-MariaDB",
+    package=None,
     image="mariadb",
-    tag="11.4",
+    tag="10.11",
     folders=(*MYSQL.folders, "opt/homebrew/opt/mariadb*/bin"),
 )

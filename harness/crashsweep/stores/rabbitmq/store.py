@@ -37,7 +37,7 @@ class Rabbitmq(Store):
         oldest=(3, 11),
         package="rabbitmq-server",
         image="rabbitmq",
-        tag="4",
+        tag="4.2",
         folders=("usr/lib/rabbitmq/bin", "opt/homebrew/opt/rabbitmq/libexec"),
         prelude=_PRELUDE,
     )

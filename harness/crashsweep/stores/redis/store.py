@@ -8,6 +8,15 @@ from crashsweep.model.target import Query, Service
 from crashsweep.stores.base import Store, StoreServer
 from crashsweep.system.sockets import LOOPBACK
 
+# The official image's entry point loads those that come with the server. One that `settings` names
+# must not be loaded twice.
+_MODULES = """
+    for module in "${server%/*}"/../lib/redis/modules/*.so; do
+        case "$*" in *"/${module##*/}"*) continue ;; esac
+        [ ! -x "$module" ] || set -- "$@" --loadmodule "$module"
+    done
+"""
+
 
 class Redis(Store):
     name = "redis"
@@ -21,6 +30,7 @@ class Redis(Store):
         image="redis",
         tag="8",
         folders=("opt/homebrew/opt/redis*/bin", "usr/local/opt/redis*/bin"),
+        prelude=_MODULES,
     )
     abilities = frozenset({"crash", "lose data", "refuse writes"})
     prefix = "redis"
