@@ -1,5 +1,6 @@
 """A consumer of RabbitMQ with no idempotency key, and the flaws that TRAITS names."""
 
+import json
 import os
 import sys
 import time
@@ -14,12 +15,16 @@ LATER = {
     "x-dead-letter-exchange": "",
     "x-dead-letter-routing-key": "jobs",
 }
+# The arguments of a queue in which it puts a job that fails.
+ASIDE = json.loads(os.environ.get("ASIDE", "{}"))
 
 connection = pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"]))
 channel = connection.channel()
 channel.confirm_delivery()
 channel.queue_declare("jobs", durable=True, arguments=KIND)
 channel.queue_declare("later", durable=True, arguments=KIND | LATER)
+if ASIDE:
+    channel.queue_declare("aside", durable=True, arguments=KIND | ASIDE)
 if sys.argv[1:]:
     mode = pika.BasicProperties(delivery_mode=1 if "transient" in TRAITS else 2)
     channel.basic_publish("", "later" if "delayed" in TRAITS else "jobs", sys.argv[1], mode)
@@ -28,6 +33,11 @@ for delivery, _, body in channel.consume("jobs"):
     try:
         urlopen(os.environ["PROVIDER_URL"] + "/charges", b"order=" + body)
     except OSError:
+        if ASIDE:
+            channel.queue_declare("aside", durable=True, arguments=KIND | ASIDE)
+            channel.basic_publish("", "aside", body)
+            channel.basic_ack(delivery.delivery_tag)
+            continue
         # It keeps the message, or blocks its heartbeats too, until the server takes it back.
         time.sleep(7200 * ("blocks" in TRAITS))
     else:

@@ -1,5 +1,6 @@
 """What is known of the broker from the wire is held to what the real one then gives up."""
 
+import math
 from contextlib import contextmanager
 
 import pika
@@ -119,6 +120,46 @@ def test_a_look_marks_nothing_as_redelivered(server):
         channel.basic_publish("", "jobs", "482913057")
         assert [place for place, _ in server.traces(["482913057"], {})] == ["jobs"]
         assert not channel.basic_get("jobs")[0].redelivered
+
+
+def until_expired(server, queue):
+    for _ in patiently(f"{queue} to expire", 5):
+        if queue not in believed(server):
+            return
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+@pytest.mark.parametrize(
+    ("limit", "dead"),
+    [({}, []), ({"x-message-ttl": 600_000}, []), ({"x-message-ttl": 1}, ["job"])],
+)
+def test_a_queue_expires_with_its_messages_however_often_it_is_looked_at(server, kind, limit, dead):
+    with client(server) as channel:
+        channel.queue_declare("dead", durable=True)
+        arguments = {"x-queue-type": kind, "x-expires": 500} | TO_DEAD | limit
+        channel.queue_declare("aside", durable=True, arguments=arguments)
+        channel.basic_publish("", "aside", "job")
+    until_expired(server, "aside")
+    assert believed(server) == drained(server, ["dead"]) == {"dead": dead}
+
+
+def test_a_queue_that_is_made_again_after_it_expired_is_empty(server):
+    with client(server) as channel:
+        for body in ("old", "new"):
+            for _ in patiently("the queue to expire"):
+                if not server._exists("aside"):
+                    break
+            channel.queue_declare("aside", durable=True, arguments={"x-expires": 1000})
+            channel.basic_publish("", "aside", body)
+    assert believed(server) == {"aside": ["new"]}
+
+
+def test_no_step_of_the_clock_passes_a_messages_expiry_together_with_its_queues(server):
+    with client(server) as channel:
+        channel.queue_declare("aside", durable=True, arguments={"x-expires": 601_000})
+        channel.basic_publish("", "aside", "job", pika.BasicProperties(expiration="600000"))
+    steps = [server.longest_step(now) for now in (50, 649.9, 650.1)]
+    assert steps == pytest.approx([599.9, 0.2, math.inf])
 
 
 def test_a_restart_loses_what_was_not_durable(server):

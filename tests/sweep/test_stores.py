@@ -1,5 +1,6 @@
 """Sweeps on MySQL, RabbitMQ and SQS."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -93,3 +94,28 @@ def test_a_restart_loses_a_transient_message(tmp_path, traits, lost):
     checks = found(report)
     # The first worker never sees the delivery, and exits as its connection closes.
     assert checks.keys() - {"worker-exit"} == ({"lost-effect"} if lost else set())
+
+
+RETRY = {
+    "x-message-ttl": 3_000_000,
+    "x-dead-letter-exchange": "",
+    "x-dead-letter-routing-key": "jobs",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("aside", "lost"),
+    [
+        ({"x-expires": 600_000}, True),
+        (RETRY | {"x-expires": 2_999_500}, True),
+        (RETRY | {"x-expires": 3_000_500}, False),
+    ],
+    ids=["parked", "retried too late", "retried in time"],
+)
+def test_a_queue_that_expires_takes_its_job_with_it(tmp_path, aside, lost):
+    env, escalated = {"ASIDE": json.dumps(aside)}, {"rabbitmq": "aside {job}"}
+    path = shop(
+        tmp_path, "amqp", env=env, escalated=None if "x-message-ttl" in aside else escalated
+    )
+    assert found(sweep(path, "http-429")).keys() == ({"lost-effect"} if lost else set())

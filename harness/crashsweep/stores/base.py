@@ -1,5 +1,6 @@
 """The seam for stores. Nothing outside a store's own folder knows more of it than this."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -130,6 +131,10 @@ class StoreServer(Protocol):
     def deliver_again(self) -> bool:
         """Offer once more what was last delivered, settled or not. False if there is nothing."""
         return False
+
+    def longest_step(self, now: float) -> float:
+        """Asked before each step of the virtual clock, for timers whose order one would lose."""
+        return math.inf
 
     def query(self, text: str) -> Rows:
         """Run a user's read-only query, giving plain JSON values. A bad one is a `UsageError`."""

@@ -177,6 +177,8 @@ class Channel:
                 self._last_queue = answer["queue"]
                 if not said["queue"]:
                     shadow.declare_queue(said | {"queue": answer["queue"]}, self._connection)
+                if "ready" in answer:
+                    shadow.counted(answer["queue"], answer["ready"])
                 return Reply("data", count(answer.get("ready", 0), "message"))
             case "basic.consume":
                 self._consumers[answer["consumer"]] = said["queue"], said["no_ack"]

@@ -110,6 +110,9 @@ class RabbitmqServer(HostedServer):
             with self._guard("count its messages"):
                 self._shadow.restarted(self._count)
 
+    def longest_step(self, now: float) -> float:
+        return self._shadow.longest_step(now)
+
     def query(self, text: str) -> Rows:
         name, wanted = queues.parts(text)
         # Until a worker consumes, it may be about to declare the queue.
@@ -135,7 +138,7 @@ class RabbitmqServer(HostedServer):
 
     def _now(self) -> Layout:
         with self._guard("count its messages"):
-            self._shadow.catch_up(self._count)
+            self._shadow.catch_up(self._count, self._exists)
         return self._shadow.now
 
     def _messages(self) -> dict[str, queues.Messages]:
@@ -148,6 +151,17 @@ class RabbitmqServer(HostedServer):
             if refusal.code != NOT_FOUND:
                 raise
         return None
+
+    def _exists(self, queue: str) -> bool:
+        """A binding, unlike a passive declare, is no use of the queue."""
+        try:
+            for verb in ("bind", "unbind"):
+                self._bind(verb, Binding("amq.direct", queue, True, self._identity))
+        except Refusal as refusal:
+            if refusal.code != NOT_FOUND:
+                raise
+            return False
+        return True
 
     def _delete(self, queue: str) -> None:
         for _ in patiently("RabbitMQ to drop an exclusive queue"):

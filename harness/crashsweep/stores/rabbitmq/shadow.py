@@ -5,10 +5,11 @@ framers keep this copy. What leaves a queue unseen is learned from the server's 
 """
 
 import json
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from crashsweep.stores.rabbitmq import frames
@@ -18,6 +19,10 @@ from crashsweep.wire.values import as_text, clip
 
 _PERSISTENT = 2
 _LIMITS = ("x-message-ttl", "x-max-length", "x-max-length-bytes")
+# More than the error in our idea of when a message came.
+_MARGIN = 0.1
+# How many messages a queue has ready, or None if it is gone.
+Count = Callable[[str], int | None]
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Entry:
     holder: object = None
     returns: int = 0
     expires: bool = False
+    # The time of the first step of the clock that found it here.
+    since: float | None = None
 
 
 @dataclass
@@ -54,6 +61,8 @@ class Queue:
     owner: object = None
     entries: list[Entry] = field(default_factory=list)
     consumers: int = 0
+    # The server has told a client of fewer messages, so it may have expired and been made anew.
+    doubted: bool = False
     # The last that were acknowledged. A crash may bring them back.
     settled: deque[Entry] = field(default_factory=lambda: deque(maxlen=1000))
 
@@ -68,6 +77,22 @@ class Queue:
     @property
     def ready(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.holder is None]
+
+    @property
+    def is_expiring(self) -> bool:
+        """To count its messages would be to use it, and to put its end off."""
+        return "x-expires" in self.arguments and not self.consumers
+
+    def time_to_live(self, entry: Entry) -> float:
+        own = entry.content.properties["expiration"] if entry.expires else ""
+        limits = (str(self.arguments.get("x-message-ttl")), own)
+        return min((int(each) / 1000 for each in limits if each.isdecimal()), default=math.inf)
+
+    def dead_letter(self, content: Content) -> Content | None:
+        if (exchange := self.arguments.get("x-dead-letter-exchange")) is None:
+            return None
+        key = self.arguments.get("x-dead-letter-routing-key", content.key)
+        return replace(content, exchange=str(exchange), key=str(key))
 
     def may_drop(self, entry: Entry) -> bool:
         """By age, by length, or after too many deliveries."""
@@ -84,7 +109,7 @@ class Layout:
     def lasting(self) -> "Layout":
         """A copy of what would be left if every client went."""
         queues = {
-            name: Queue(queue.declared, entries=[replace(e, holder=None) for e in queue.entries])
+            name: Queue(queue.declared, entries=[_afresh(e) for e in queue.entries])
             for name, queue in self.queues.items()
             if queue.owner is None and not (queue.declared["auto_delete"] and queue.consumers)
         }
@@ -144,6 +169,10 @@ class Shadow:
         if queue := self.now.queues.get(name):
             queue.entries = [entry for entry in queue.entries if entry.holder is not None]
 
+    def counted(self, name: str, ready: int) -> None:
+        if (queue := self.now.queues.get(name)) and queue.is_expiring:
+            queue.doubted |= ready < len(queue.ready)
+
     def count_consumers(self, name: str, change: int) -> None:
         self.has_had_a_consumer = True
         if queue := self.now.queues.get(name):
@@ -153,11 +182,9 @@ class Shadow:
 
     def publish(self, content: Content, *, dead: bool = False) -> None:
         """A dead letter has lost its own expiry."""
-        now, properties = self.now, content.properties
-        expires = "expiration" in properties and not dead
-        way = content.exchange, content.key, properties["headers"]
-        for name in route(now.exchanges, now.bindings, *way) & now.queues.keys():
-            now.queues[name].entries.append(Entry(content, expires=expires))
+        expires = "expiration" in content.properties and not dead
+        for name in self._routed(content):
+            self.now.queues[name].entries.append(Entry(content, expires=expires))
 
     def deliver(self, name: str, content: Content, holder: object, *, again: bool) -> Entry:
         """The wire is right, wherever the message was thought to be."""
@@ -194,26 +221,30 @@ class Shadow:
         for name in [name for name, queue in self.now.queues.items() if queue.owner is connection]:
             self.delete_queue(name)
 
-    def catch_up(self, count: Callable[[str], int | None]) -> None:
-        """Follow what has expired or overflowed. `count` asks the server what a queue has ready."""
+    def longest_step(self, now: float) -> float:
+        """Stop on each side of a message's expiry, if that of its queue may be near.
+
+        Erlang fires timers that one step has passed in the order in which they were set.
+        """
+        stops = []
+        for queue in self.now.queues.values():
+            for entry in queue.ready if queue.is_expiring else ():
+                entry.since = now if entry.since is None else entry.since
+                left = entry.since + queue.time_to_live(entry) - now
+                stops += [left - _MARGIN, left + _MARGIN]
+        return min((stop for stop in stops if stop > _MARGIN / 10), default=math.inf)
+
+    def catch_up(self, count: Count, exists: Callable[[str], bool]) -> None:
+        """Follow what has expired or overflowed."""
         # Dead letters may go round in a circle, but a count is short only where one has left.
         for _ in range(len(self.now.queues)):
-            moved = False
-            for name, queue in [*self.now.queues.items()]:
-                ready = queue.ready
-                if queue.owner is None and (suspects := [e for e in ready if queue.may_drop(e)]):
-                    if (left := count(name)) is None:
-                        self.delete_queue(name)
-                        continue
-                    if str(queue.arguments.get("x-overflow")).startswith("reject"):
-                        suspects.reverse()
-                    for entry in suspects[: max(len(ready) - left, 0)]:
-                        self._dead_letter(queue, entry)
-                        moved = True
-            if not moved:
+            # What can be counted comes first, as the rest is told from it.
+            shared = [name for name, queue in self.now.queues.items() if queue.owner is None]
+            shared.sort(key=lambda name: self.now.queues[name].is_expiring)
+            if not sum(self._follow(name, count, exists) for name in shared):
                 return
 
-    def restarted(self, count: Callable[[str], int | None]) -> None:
+    def restarted(self, count: Count) -> None:
         """A crash loses what was not durable, and the last writes of what was."""
         for name in [name for name, said in self.now.exchanges.items() if not said["durable"]]:
             self.delete_exchange(name)
@@ -231,9 +262,58 @@ class Shadow:
 
     def _dead_letter(self, queue: Queue, entry: Entry) -> None:
         queue.entries.remove(entry)
-        if (exchange := queue.arguments.get("x-dead-letter-exchange")) is not None:
-            key = queue.arguments.get("x-dead-letter-routing-key", entry.content.key)
-            self.publish(replace(entry.content, exchange=str(exchange), key=str(key)), dead=True)
+        if letter := queue.dead_letter(entry.content):
+            self.publish(letter, dead=True)
+
+    def _follow(self, name: str, count: Count, exists: Callable[[str], bool]) -> bool:
+        """Says whether a message has left the queue."""
+        queue = self.now.queues[name]
+        before, suspects = len(queue.entries), [*filter(queue.may_drop, queue.ready)]
+        if str(queue.arguments.get("x-overflow")).startswith("reject"):
+            suspects.reverse()
+        if queue.is_expiring or queue.doubted:
+            suspects = self._find_onward(name, suspects, count)
+        if suspects or queue.doubted:
+            if (left := count(name)) is None:
+                self.delete_queue(name)
+                return False
+            for entry in suspects[: max(len(queue.ready) - left, 0)]:
+                self._dead_letter(queue, entry)
+            # These went with the queue, and so are no dead letters.
+            for entry in queue.ready[: -left or None] if queue.doubted else ():
+                queue.entries.remove(entry)
+            queue.doubted = False
+        elif queue.is_expiring and not exists(name):
+            self.delete_queue(name)
+        return len(queue.entries) < before
+
+    def _find_onward(self, name: str, suspects: list[Entry], count: Count) -> list[Entry]:
+        """Follow those that show as a surplus further on. Returns those that could show nowhere."""
+        queues, traceless = self.now.queues, []
+        count = cache(count)
+        for entry in suspects:
+            if not (onward := [*self._onward(queues[name], entry.content, {name})]):
+                traceless.append(entry)
+            elif sum((count(each) or 0) - len(queues[each].ready) for each in onward) > 0:
+                self._dead_letter(queues[name], entry)
+        return traceless
+
+    def _onward(self, queue: Queue, content: Content, seen: set[str]) -> Iterator[str]:
+        """The queues that it would pass as a dead letter, as far as they may be counted."""
+        if letter := queue.dead_letter(content):
+            for name in sorted(self._routed(letter) - seen):
+                seen.add(name)
+                if (next_ := self.now.queues[name]).owner is None and not next_.is_expiring:
+                    yield name
+                yield from self._onward(next_, letter, seen)
+
+    def _routed(self, content: Content) -> set[str]:
+        way = content.exchange, content.key, content.properties["headers"]
+        return route(self.now.exchanges, self.now.bindings, *way) & self.now.queues.keys()
+
+
+def _afresh(entry: Entry) -> Entry:
+    return replace(entry, holder=None, since=None)
 
 
 def _is_persistent(entry: Entry) -> bool:
