@@ -26,6 +26,7 @@ RANGES = {
     "VisibilityTimeout": (0, LONGEST_VISIBILITY, 30),
 }
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_IDS = ("MessageGroupId", "MessageDeduplicationId")
 _ID = re.compile("[!-~]{1,128}")
 _ATTRIBUTE_NAME = re.compile(r"(?i:(?!aws\.|amazon\.))(?=.{1,256}$)[\w-]+(\.[\w-]+)*")
 _ATTRIBUTE_TYPE = re.compile(r"(?=.{1,256}$)(String|Number|Binary).*")
@@ -93,7 +94,7 @@ class Queue:
         )
         answer = {"MessageId": str(uuid.uuid4()), **checksums(body, attributes)}
         answer["MD5OfMessageBody"] = answer.pop("MD5OfBody")
-        system = {k: given[k] for k in ("MessageGroupId", "MessageDeduplicationId") if k in given}
+        system = {k: v for k, v in given.items() if k in _IDS}
         for name in (name for name in system if not _ID.fullmatch(system[name])):
             raise invalid(f"{name} has 1 to 128 letters, digits and marks of punctuation.")
         if traced := given.get("MessageSystemAttributes"):
