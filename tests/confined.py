@@ -35,7 +35,12 @@ def python(code):
 
 def points(folder, client, tables=ROUTE, *flags, env=None, **keys):
     """Gives the exit status and all the output. The client gets the job's id as its last word."""
-    keys = {"worker": [*TINY[:-1], "-B", "-c", WORKER], "horizon": "1 min", **keys}
+    keys = {
+        "declared": False,
+        "worker": [*TINY[:-1], "-B", "-c", WORKER],
+        "horizon": "1 min",
+        **keys,
+    }
     path = write(folder, "", tables + PAID, {"CLIENT": json.dumps(client), **(env or {})}, **keys)
     command = isolate(path, [sys.executable, "-m", "crashsweep", "points", str(path), *flags])
     if not command:

@@ -31,7 +31,20 @@ def toml(value):
     return json.dumps(value)
 
 
-def write(folder, traits="", tables="", env=None, **keys):
+def with_keys(tables, traits):
+    """The provider honours the key of each call that those traits make."""
+    keyed = [] if {"put", "no-effect", "no-key"} & {*traits.split()} else ["charges"]
+    keyed += ["shipments"] * ("saga" in traits) + ["refunds"] * ("POST /refunds" in tables)
+    for header in (f'[route."POST /{path}"]\n' for path in keyed):
+        before, _, after = f"{tables}\n".partition(header)
+        if "idempotency" not in after.partition("\n[")[0]:
+            tables = f'{before}{header}idempotency = "key"\n{after}'
+    return tables
+
+
+def write(folder, traits="", tables="", env=None, *, declared=True, **keys):
+    if declared:
+        tables = with_keys(tables, traits)
     keys = {
         "worker": TINY,
         "enqueue": [*TINY, "{job}"],

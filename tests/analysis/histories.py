@@ -63,7 +63,6 @@ def criteria_of(first, second, *routes):
 
 
 def place(*rows):
-    query = '"select {column} from orders"'
     return Place(
         name="orders",
         rows=list(rows),
@@ -71,8 +70,17 @@ def place(*rows):
         serial=[],
         fleeting=False,
         whole=True,
-        query=query,
     )
+
+
+def at(run, began):
+    return replace(run, began=began)
+
+
+def widened(against, **runs):
+    """With further clean runs: `repeats`, `raced` or `retried`."""
+    repeats = (*against.baseline.repeats, *runs.pop("repeats", ()))
+    return against.with_baseline(repeats=repeats, **runs)
 
 
 def with_contents(run, moment, contents):

@@ -15,7 +15,7 @@ from pathlib import Path
 from crashsweep.config.load import load_target
 from crashsweep.config.options import Options
 from crashsweep.lane.messages import RecordIdle
-from crashsweep.model.baseline import IdleProfile, Recording
+from crashsweep.model.baseline import Change, IdleProfile, Recording
 from crashsweep.model.historyfile import read_history, write_history
 from crashsweep.model.plan import Fault, Point
 from crashsweep.sweep.record import record_case
@@ -39,6 +39,7 @@ def load(name, scratch):
     def clean(part):
         facts = literal(part)
         facts["chores"] = tuple(Point(**chore) for chore in facts["chores"])
+        facts["changes"] = tuple(Change(**change) for change in facts["changes"])
         return Recording(read_history(scratch / f"{part}.jsonl"), **facts)
 
     trials = {when: read_history(scratch / f"{when}.jsonl") for when in ("before", "after")}

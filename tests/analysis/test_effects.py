@@ -1,13 +1,20 @@
 """What an effect says, against the clean runs'."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
+from crashsweep.analysis.checks.accepts import CasePoints, with_accepts
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.model.exchange import Call
-from crashsweep.model.target import Route
-from tests.analysis.histories import criteria_of, history, place, told, with_contents
+from crashsweep.model.result import AcceptUse, Landing, Report
+from crashsweep.model.target import Accept, Route
+from tests.analysis.histories import at, criteria_of, history, place, told, widened, with_contents
+
+DAY = 86_400
+# At 09:00 UTC.
+NOW = 20_834 * DAY + 9 * 3600
 
 
 def test_a_steady_field_must_not_differ_and_an_unsteady_one_may():
@@ -31,18 +38,37 @@ def test_a_route_may_name_the_fields_that_vary():
     assert told(trial, criteria_of(clean, clean, route)) == "complete"
 
 
-@pytest.mark.parametrize(
-    ("first", "later"),
-    [("attempt=1", "attempt=2"), ("day=2027-01-05", "day=2027-01-06"), ("a=b", "a=b:retryCount=1")],
-)
-def test_what_a_retry_rightly_changes_is_not_wrong(first, later):
-    clean = history(f"pay:{first}")
-    assert told(history(f"pay:{later}"), criteria_of(clean, clean)) == "complete"
+@pytest.mark.parametrize(("first", "later"), [("n=1", "n=2"), ("a=b", "a=b:retries=1")])
+def test_a_field_counts_attempts_only_if_a_second_attempt_shows_it(first, later):
+    clean, retried = history(f"pay:{first}"), history(f"pay:{later}")
+    assert "wrong-effect" in told(retried, criteria_of(clean, clean))
+    assert told(retried, widened(criteria_of(clean, clean), retried=retried)) == "complete"
 
 
-def test_a_date_far_from_the_clean_runs_is_wrong():
-    clean = history("pay:due=2027-01-05")
-    assert "wrong-effect" in told(history("pay:due=2027-02-05"), criteria_of(clean, clean))
+def test_an_amount_that_a_second_attempt_doubles_is_no_count():
+    clean, retried = history("pay:amount=50"), history("pay:amount=100")
+    assert "wrong-effect" in told(retried, widened(criteria_of(clean, clean), retried=retried))
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%s"])
+def test_a_date_must_keep_its_offset_from_the_clock(form):
+    def run(began, days=30):
+        due = datetime.fromtimestamp(began + days * DAY, UTC)
+        text = f"{due.timestamp():.0f}" if form == "%s" else f"{due:{form}}"
+        return at(history(f"pay:due={text}"), began)
+
+    against = criteria_of(run(NOW), run(NOW + 2))
+    against = widened(against, repeats=[run(NOW + 50_000), run(NOW + 2 * DAY + 9000)])
+    assert told(run(NOW + DAY), against) == "complete"
+    assert "wrong-effect" in told(run(NOW, days=31), against)
+
+
+def test_a_number_that_only_looks_like_a_time_must_not_differ():
+    first, second, trial = (
+        at(history(f"text:phone={NOW + off}"), NOW + began)
+        for off, began in ((0, 0), (0, 2), (1, 0))
+    )
+    assert "wrong-effect" in told(trial, criteria_of(first, second))
 
 
 def test_a_time_tells_items_apart_only_if_it_is_the_jobs_and_not_the_clocks():
@@ -52,10 +78,74 @@ def test_a_time_tells_items_apart_only_if_it_is_the_jobs_and_not_the_clocks():
     stay = batch("night", "2027-03-01", "2027-03-02")
     again = batch("night", "2027-03-01", "2027-03-01")
     assert "twice for one item" in told(again, criteria_of(stay, stay))
-    runs = [
-        batch("at", f"{start}.1", f"{start}.2") for start in (1800000000, 1800000002, 1800000090)
-    ]
+    runs = [at(batch("at", f"{t}.1", f"{t}.2"), t) for t in (NOW, NOW + 2, NOW + 90)]
     assert told(runs[2], criteria_of(*runs[:2])) == "complete"
+
+
+def test_a_field_must_equal_the_cell_that_it_equalled():
+    def run(sent, stored):
+        rows = {"postgres vouchers": place({"code": stored})}
+        return with_contents(history(f"send:text=use-{sent}"), "final", rows)
+
+    against = criteria_of(run("a1b2c3", "a1b2c3"), run("d4e5f6", "d4e5f6"))
+    assert told(run("g7h8i9", "g7h8i9"), against) == "complete"
+    assert "use-j1k2l3, where a clean run sends use-g7h8i9" in told(
+        run("j1k2l3", "g7h8i9"), against
+    )
+
+
+def test_a_field_may_follow_its_rows_number_and_no_other():
+    def run(sent, stored):
+        rows = {"postgres invoices": place({"number": stored}) | {"serial": ["number"]}}
+        return with_contents(history(f"send:invoice=INV-0{sent}"), "final", rows)
+
+    against = criteria_of(run("1", "1"), run("1", "1"))
+    assert told(run("2", "2"), against) == "complete"
+    assert "wrong-effect" in told(run("2", "1"), against)
+
+
+def test_routes_keep_their_order_unless_a_run_or_the_target_says_that_it_is_free():
+    clean, trial = (
+        history("upload:n=1 upload:n=2 publish"),
+        history("upload:n=1 publish upload:n=2"),
+    )
+    against = criteria_of(clean, clean)
+    assert "POST /publish took effect before the last POST /upload" in told(trial, against)
+    assert told(trial, widened(against, raced=(trial,))) == "complete"
+    free = Route("POST", "/publish", any_order=True)
+    assert told(trial, criteria_of(clean, clean, free)) == "complete"
+
+
+def test_a_refusal_excuses_only_the_right_request_or_one_that_was_to_be_refused():
+    against = criteria_of(*[history("pay:amount=5", "paid")] * 2)
+    assert told(history("pay:amount=5!", "failed"), against) == "refused"
+    broken = history("pay:amount=0!", "failed")
+    assert "refused with 422 for amount = 0" in told(broken, against)
+    ordered = (replace(e, ordered=True) if isinstance(e, Call) else e for e in broken.events)
+    assert told(replace(broken, events=tuple(ordered)), against) == "refused"
+
+
+def test_a_repeat_counts_in_a_run_that_never_reached_its_end():
+    clean, twice = history("pay"), history("pay pay")
+    cut_short = replace(twice, events=twice.events[:-1], unfired=("kill",))
+    assert told(cut_short, criteria_of(clean, clean)).startswith("duplicate-effect")
+
+
+def test_an_entry_accepts_only_the_route_that_it_names():
+    clean, landing = history("pay tell"), Landing("kill", "after", "worker", "a point", "")
+
+    def accepted(calls, *about):
+        entry = Accept("duplicate-effect", ("kill",), ("*",), "known", about=about)
+        found = judge(history(calls), criteria_of(clean, clean)).findings
+        marked = with_accepts(found, [entry], CasePoints("default", ()), [landing])
+        return [finding.routes[0] for finding in marked if finding.accepted]
+
+    assert (
+        accepted("pay tell tell") == accepted("pay tell pay tell", "POST /tell") == ["POST /tell"]
+    )
+    assert accepted("pay tell pay tell") == accepted("pay pay tell", "POST /tell") == []
+    use = AcceptUse("a target", "an entry", 9, 1, 1, ("POST /pay", "POST /tell"))
+    assert Report("virtual", "local", "builtin", accepts=(use,)).verdict == "fail"
 
 
 def mailing(sent, stored):

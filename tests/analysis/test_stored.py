@@ -1,60 +1,96 @@
 """What the stores hold, with no query."""
 
-from dataclasses import replace
+import pytest
 
 from crashsweep.analysis.baseline import digests
+from crashsweep.analysis.baseline.writers import writers
 from crashsweep.analysis.checks.judge import judge
-from tests.analysis.histories import JOB, criteria_of, history, place, told, with_contents
+from crashsweep.model.baseline import Change, IdleProfile, Recording
+from tests.analysis.histories import JOB, at, criteria_of, history, place, told, with_contents
 
-NOW = 1_800_000_000
+NOW, ORDERS = 1_800_000_000, "postgres orders"
 
 
-def leaving(*rows, job=JOB):
-    return with_contents(history("pay", jobs=(job,)), "final", {"postgres orders": place(*rows)})
+def leaving(*rows, job=JOB, began=NOW, start=()):
+    run = with_contents(history("pay", jobs=(job,)), "enqueued", {ORDERS: place(*start)})
+    return at(with_contents(run, "final", {ORDERS: place(*rows)}), began)
 
 
 def order(job=JOB, **more):
-    return {"id": job, "total": "5", "at": "2027-01-05T09:00:07", "salt": "a", "tries": "1", **more}
+    return {"id": job, "total": "5", "at": str(NOW), "salt": "a", "attempts": "1", **more}
 
 
-SHOP = criteria_of(leaving(order()), leaving(order("111222333", salt="b"), job="111222333"))
+SECOND = leaving(order("111222333", salt="b", at=str(NOW + 2)), job="111222333", began=NOW + 2)
+SHOP = criteria_of(leaving(order()), SECOND)
 
 
-def test_a_difference_names_the_table_the_column_both_values_and_the_query():
+def written_by(by, step, *, queue=True):
+    """One write changes `attempts`, and the job's last write `total`."""
+    changes = (
+        Change(ORDERS, "first", by, {"attempts": step}),
+        Change(ORDERS, "last", "job", {"total": 5}),
+    )
+    tables = frozenset({ORDERS} if queue else ())
+    run = Recording(SHOP.baseline.clean, (), frozenset(), 0, 0, queue=tables, changes=changes)
+    return SHOP.with_baseline(written=writers(IdleProfile(), [run], ()))
+
+
+def test_a_difference_fails_and_names_the_column_both_values_and_the_line_that_excuses_it():
     [finding] = judge(leaving(order(total="10")), SHOP).findings
     assert finding.message == "postgres orders has total = 10, but a clean run leaves 5"
-    assert finding.fix.endswith("""orders = "select total from orders where id = '{job}'\"""")
-    assert finding.warning
+    assert ('varies = ["orders.total"]' in finding.fix, finding.warning) == (True, False)
+    assert (
+        told(leaving(order(total="10")), SHOP.with_baseline(varies=("orders.total",))) == "complete"
+    )
 
 
 def test_a_second_row_is_a_difference():
     assert "has 2 rows, but a clean run leaves 1" in told(leaving(order(), order()), SHOP)
 
 
-def test_ids_times_random_values_and_attempts_are_no_difference():
-    other = order("999888777", at="2027-01-05T10:30:00", salt="c", tries="2")
-    assert told(leaving(other, job="999888777"), SHOP) == "complete"
+def test_ids_random_values_and_times_that_follow_the_clock_are_no_difference():
+    other = order("999888777", at=str(NOW + 5000), salt="c")
+    assert told(leaving(other, job="999888777", began=NOW + 5000), SHOP) == "complete"
+    assert "has at = " in told(leaving(other, job="999888777"), SHOP)
+
+
+def test_an_amount_that_each_job_begins_with_anew_must_move_as_far():
+    def run(start, end):
+        return leaving({"balance": str(end)}, start=[{"balance": str(start)}])
+
+    against = criteria_of(run(100, 109), run(250, 259))
+    assert told(run(70, 79), against) == "complete"
+    assert "balance moved by 18, where a clean run has 9" in told(run(70, 88), against)
 
 
 def test_a_job_that_is_handed_to_a_person_may_leave_anything():
     def stuck(total):
         run = history("pay", escalated=True)
-        return with_contents(run, "final", {"postgres orders": place(order(total=total))})
+        return with_contents(run, "final", {ORDERS: place(order(total=total))})
 
     assert told(stuck("10"), criteria_of(stuck("5"), stuck("5"))) == "escalated"
 
 
-def test_the_queues_own_table_is_left_alone():
-    baseline = replace(SHOP.baseline, queue=frozenset({"postgres orders"}))
-    assert told(leaving(order(total="10")), replace(SHOP, baseline=baseline)) == "complete"
-
-
-def digest(**more):
-    run = leaving(order(more.get("job", JOB), **more.get("row", {})), job=more.get("job", JOB))
-    return digests.substance(run, run.contents("final"), SHOP.baseline)
+@pytest.mark.parametrize(
+    ("by", "step", "queue", "excused"),
+    [
+        ("queue", 900, False, True),
+        ("opening", 1, True, True),
+        ("opening", 900, True, False),
+        ("opening", 1, False, False),
+        ("job", 1, False, False),
+    ],
+)
+def test_a_column_is_the_queues_by_who_writes_it_and_not_by_its_name(by, step, queue, excused):
+    against = written_by(by, step, queue=queue)
+    assert (told(leaving(order(attempts="2")), against) == "complete") == excused
+    assert "total = 10" in told(leaving(order(total="10")), against)
 
 
 def test_ids_times_and_attempts_are_not_of_the_substance_and_a_number_is():
-    assert digest(job="999888777", row={"salt": "z", "at": "2027-01-06T00:00:00"}) == digest()
-    assert digest(row={"tries": "2"}) in SHOP.baseline.ends
-    assert digest(row={"total": "6"}) not in SHOP.baseline.ends
+    def digest(job=JOB, **row):
+        run = leaving(order(job, **row), job=job)
+        return digests.substance(run, run.contents("final"), written_by("queue", 1).baseline)
+
+    assert digest("999888777", salt="z", at=str(NOW + 99), attempts="2") == digest()
+    assert digest(total="6") != digest()

@@ -3,6 +3,7 @@
 It uses the standard library alone, so that it starts in milliseconds.
 """
 
+import contextlib
 import json
 import os
 import select
@@ -21,6 +22,7 @@ if not job then return nil end
 redis.call('ZADD', KEYS[1], ARGV[2], job)
 return {job, redis.call('HINCRBY', 'attempts', job, 1)}
 """
+ACKNOWLEDGE = "redis.call('ZREMRANGEBYSCORE', KEYS[1], 1, 'inf') return redis.call('INCR', 'acks')"
 
 
 def dial(variable, timeout):
@@ -189,6 +191,27 @@ def takes_stock(job, attempt):
     charge(job, attempt)
 
 
+def limits_its_rate(job, attempt):
+    if redis("INCR", "rate") == 1:
+        redis("EXPIRE", "rate", 60)
+    charge(job, attempt)
+
+
+def shows_secrets(job, attempt):
+    token = os.environ["BOT_TOKEN"]
+    redis("SET", f"session:{token}", "x" * 190 + token)
+    print(os.environ["HOOK_URL"], flush=True)
+    call("GET", f"/maps?place={job}&k={os.environ['MAPS_KEY']}")
+    fields = {"to": os.environ["HOOK_URL"], token: token}
+    call("POST", f"/bot{token}/send", f"{token}-{job}", order=job, **fields)
+
+
+def warms_a_cache(job, attempt):
+    if toss():
+        redis("SET", f"cached:{job}", 1, "EX", 60)
+    charge(job, attempt)
+
+
 def computes(job, attempt):
     end = time.process_time() + (attempt > 1)
     while time.process_time() < end:
@@ -217,7 +240,7 @@ CHARGES = {
     each.__name__.replace("_", "-"): each
     for each in (
         zeroes, fails_over, stamps, picks_a_region, once_for_each_copy, twice, takes_stock,
-        computes, forks, loses_a_race_once,
+        limits_its_rate, shows_secrets, warms_a_cache, computes, forks, loses_a_race_once,
     )
 }  # fmt: skip
 
@@ -316,6 +339,36 @@ def put_back():
             redis("ZADD", "jobs", 0, key.partition(":")[2])
 
 
+def acknowledge_in_the_background():
+    """As a consumer that commits its offsets on a timer does, whatever has become of the jobs."""
+    own = Redis()
+    while True:
+        time.sleep(5)
+        with contextlib.suppress(OSError):
+            own("EVAL", ACKNOWLEDGE, 1, "jobs")
+
+
+def listen():
+    """It stops as RQ does: if the answer comes before the flag is down, it waits again."""
+    link, running = dial("REDIS_URL", 60), [True]
+    link.sendall(b"*2\r\n$9\r\nSUBSCRIBE\r\n$4\r\nnews\r\n")
+
+    def read():
+        while running:
+            with contextlib.suppress(TimeoutError):
+                link.recv(999)
+
+    def stop():
+        link.sendall(b"*1\r\n$11\r\nUNSUBSCRIBE\r\n")
+        end = time.process_time() + 0.03
+        while time.process_time() < end:
+            os.sched_yield()
+        running.clear()
+
+    threading.Thread(target=read).start()
+    return stop
+
+
 def sign_off():
     while True:
         try:
@@ -333,6 +386,9 @@ def work():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     elif "no-handler" not in TRAITS:
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    if "acks-by-timer" in TRAITS:
+        threading.Thread(target=acknowledge_in_the_background, daemon=True).start()
+    stop_listening = listen() if "listens" in TRAITS else lambda: None
     while not stopping.is_set():
         try:
             polls += 1
@@ -358,6 +414,7 @@ def work():
                 stopping.wait(1200)
         # Unless told its pace, it polls less often the longer it has had nothing to do.
         stopping.wait(float(os.environ.get("POLL", min(max(1, (time.time() - busy) / 20), 300))))
+    stop_listening()
     if "signs-off" in TRAITS:
         sign_off()
 

@@ -46,9 +46,9 @@ def test_with_a_compiler_both_libraries_are_built_without_a_warning(tmp_path: Pa
 # What glibc 2.28 and musl both export. `make platforms` loads the libraries under each.
 EVERY_LIBC = """
 __errno_location _exit abort access calloc clock_gettime close closedir dirfd dlsym dup2 dup3
-environ fclose fcntl fdopen fgets free freeaddrinfo fscanf fstatfs getenv gethostname getpid
-getppid getrlimit getrusage getsid getsockopt inet_addr inet_aton inet_ntop ioctl kill lseek malloc
-memcmp memcpy memmove memrchr memset open opendir ppoll prctl pread pthread_condattr_init
+environ fclose fcntl fdopen fgets fnmatch free freeaddrinfo fscanf fstatfs getenv gethostname
+getpid getppid getrlimit getrusage getsid getsockopt inet_addr inet_aton inet_ntop ioctl kill lseek
+malloc memcmp memcpy memmove memrchr memset open opendir ppoll prctl pread pthread_condattr_init
 pthread_condattr_setclock pthread_create pthread_detach pthread_join pthread_mutex_init
 pthread_mutex_lock pthread_mutex_unlock pthread_sigmask qsort read readdir realloc sched_yield
 setsid sigaddset sigdelset sigemptyset sigfillset sigismember sigprocmask sigwaitinfo snprintf

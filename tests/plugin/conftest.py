@@ -44,6 +44,7 @@ class Project:
         lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
         lines += ["[env]", 'REDIS_PORT = "{redis_port}"', 'PROVIDER_PORT = "{provider_port}"']
         lines += ['KEY = "1"'] if key else []
+        lines += [] if "[route." in tables else ['[route."POST /charges"]', 'idempotency = "key"']
         (self.path / name).write_text("\n".join([*lines, tables]))
 
     def run(self, *arguments):

@@ -10,6 +10,7 @@ AFTER_CHARGE = f"kill after {CHARGE}"
 FINISH = "redis MULTI (SET order:*)"
 
 
+@pytest.mark.slow
 def test_the_worker_without_a_flaw_passes_every_fault_strictly(tmp_path):
     report = sweep(write(tmp_path, tables=STATE), *EVERY_FAULT, "duplicate", strict=True)
     # It keeps its jobs in Redis alone, so it has nothing to rebuild them from.
@@ -24,7 +25,7 @@ def test_the_worker_without_a_flaw_passes_every_fault_strictly(tmp_path):
 @pytest.mark.parametrize(
     ("traits", "route", "fix"),
     [
-        ("no-key", "", "send an Idempotency-Key derived from the job's id"),
+        ("no-key", "", "if the provider honours one, send an Idempotency-Key derived from"),
         ("random-key", "", "the Idempotency-Key changed between attempts"),
         ("", 'key_ttl = "1m"', "the key had expired"),
         ("", 'idempotency = "none"', "the provider takes no key"),

@@ -1,12 +1,13 @@
 """Clients that know of no proxy reach the fake, and nothing else. `make clients` has more."""
 
 import shutil
-import subprocess
 
 import pytest
 
+from crashsweep.model.errors import CannotRun
+from crashsweep.sweep import mode
 from tests.confined import ROUTE, URL, points, python
-from tests.targets import TINY
+from tests.targets import sweep, write
 
 pytestmark = pytest.mark.skipif("sys.platform != 'linux'", reason="the virtual clock")
 DIRECT = """
@@ -41,6 +42,20 @@ trust = ssl.create_default_context()
 mail = {}
 mail.login("shop", "secret")
 mail.sendmail("shop@example.test", "buyer@example.test", f"Subject: {{job}}\\n\\nHello")
+"""
+DATAGRAMS = """
+import socket
+for family, host in (socket.AF_INET, "192.0.2.7"), (socket.AF_INET, "192.0.2.255"):
+    socket.socket(family, socket.SOCK_DGRAM).sendto(b"x", (host, 8125))
+    socket.socket(family, socket.SOCK_DGRAM).sendmsg([b"x"], [], 0, (host, 8125))
+    socket.socket(family, socket.SOCK_DGRAM).connect((host, 8125))
+"""
+QUEUE = """
+import http.client, json
+link = http.client.HTTPSConnection("sqs.eu-west-1.amazonaws.com")
+head = {"X-Amz-Target": "AmazonSQS.CreateQueue", "Content-Type": "application/x-amz-json-1.0"}
+link.request("POST", "/", json.dumps({"QueueName": f"of-{job}"}), head)
+assert link.getresponse().status == 200
 """
 FETCH = f"fetch('{URL}', {{method: 'POST', body: 'order=' + process.argv[1]}})"
 
@@ -83,12 +98,38 @@ def test_a_written_in_address_leads_to_the_store(tmp_path, host):
     assert (status, "redis SET seen:*" in said) == (0, True), said
 
 
-def test_a_process_that_cannot_be_confined_is_named_before_the_first_job(tmp_path):
-    source = f"""#include <stdlib.h>
-    int main(void) {{ return system("env -u LD_PRELOAD {" ".join(TINY)}"); }}"""
-    build = ["cc", "-static", "-xc", "-o", tmp_path / "wrapper", "-"]
-    if subprocess.run(build, input=source, text=True).returncode:
-        pytest.skip("needs a static libc")
-    _, said = points(tmp_path, [], ROUTE, worker=["./wrapper"], horizon=1)
-    before, _, after = said.partition("the app cannot be kept from real hosts, since `wrapper`")
-    assert ("clean run" in before, "clean run" in after) == (False, True), said
+def bare(code):
+    """It does not load the shim, as a static program would not."""
+    return ["env", "-u", "LD_PRELOAD", *python(code)]
+
+
+def test_a_client_with_no_shim_reaches_the_fake_with_its_guard_on(tmp_path):
+    status, said = points(tmp_path, bare(GUARD + DIRECT), ROUTE, "--clock", "real", horizon=2)
+    assert (status, f"provider POST {URL}" in said) == (0, True), said
+
+
+def test_a_client_with_no_shim_is_refused_any_other_host(tmp_path):
+    client = bare(f"host = 'other.example.test'{DIRECT}")
+    status, said = points(tmp_path, client, ROUTE, "--clock", "real", horizon=2)
+    assert (status, "the host 'other.example.test' was refused" in said) == (3, True), said
+
+
+def test_a_datagram_for_another_machine_goes_nowhere(tmp_path):
+    """With only loopback, sending one that was not diverted would raise."""
+    status, said = points(tmp_path, python(DATAGRAMS + GUARD + DIRECT))
+    assert status == 0, said
+
+
+def test_the_queue_services_own_host_leads_to_its_fake(tmp_path):
+    status, said = points(tmp_path, python(QUEUE), "", services=["redis", "sqs"])
+    assert (status, "sqs CreateQueue" in said) == (0, True), said
+
+
+def test_where_nothing_can_confine_it_an_app_starts_only_if_its_target_says_so(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(mode, "unavailable", lambda: "this is a test")
+    with pytest.raises(CannotRun, match=r"since this is a test.*unconfined = true"):
+        sweep(write(tmp_path), "http-429")
+    report = sweep(write(tmp_path, unconfined=True), "http-429")
+    assert (report.verdict, "cannot be kept from real hosts" in report.notes[0]) == ("pass", True)

@@ -14,7 +14,8 @@ def test_a_retry_that_pays_another_amount_is_a_wrong_effect(tmp_path):
 
 def test_a_charge_at_a_second_gateway_is_unexpected_until_it_is_declared(tmp_path):
     undeclared = sweep(write(tmp_path, "fails-over"), "disconnect", points=(CHARGE,))
-    assert len(found(undeclared)["unexpected-effect"]) == 2
+    sides = {f"disconnect {when} {CHARGE}" for when in ("before", "after")}
+    assert sides <= set(found(undeclared)["unexpected-effect"])
     route = '[route."POST /backup"]\nsame_as = "POST /charges"'
     declared = sweep(write(tmp_path, "fails-over", route), "disconnect", points=(CHARGE,))
     assert found(declared) == {"duplicate-effect": [f"disconnect after {CHARGE}"]}
@@ -38,19 +39,15 @@ def test_a_clean_run_that_repeats_an_effect_fails_unless_that_is_expected(tmp_pa
     report = sweep(write(tmp_path, "twice no-key"), "http-429")
     assert (report.verdict, report.trials) == ("fail", ())
     assert report.problems[0].message.startswith("duplicate-effect: with no fault at all")
-    expect = '[expect]\neffects = { "POST /charges" = 2 }\n[route."POST /unused"]'
+    expect = '[expect]\neffects = { "POST /charges" = 2 }'
     meant = sweep(write(tmp_path, "twice no-key", expect), "http-429", points=(CHARGE,))
     assert meant.verdict == "pass"
-    assert "POST /unused is declared, but no clean run called it" in meant.notes[0]
 
 
-def test_stock_that_is_taken_twice_is_a_warning_whose_fix_makes_it_a_failure(tmp_path):
+def test_stock_that_is_taken_twice_fails_with_no_query(tmp_path):
     report = sweep(write(tmp_path, "takes-stock"), "http-429")
-    assert (report.verdict, list(found(report))) == ("pass", ["state-differs"])
+    assert (report.verdict, list(found(report))) == ("fail", ["state-differs"])
     assert first(report).message == "redis stock:tea has value = -2, but a clean run leaves -1"
-    line = first(report).fix.partition("under [state]: ")[2]
-    stated = sweep(write(tmp_path, "takes-stock", f"[state]\n{line}"), "http-429")
-    assert (stated.verdict, list(found(stated))) == ("fail", ["inconsistent-state"])
 
 
 def test_a_duplicate_that_one_run_shows_is_not_erased_by_the_next(tmp_path):

@@ -20,7 +20,14 @@ FINISH = "redis MULTI (SET order:*)"
         ("latency", "hasty no-key", CHARGE, "duplicate-effect", "http-429"),
         ("http-500", "no-key", CHARGE, "duplicate-effect", "http-429"),
         ("sigterm-group", "forks", "provider GET*", "lost-effect", "sigterm"),
-        ("always-timeout", "no-limit", CHARGE, "unbounded-retry", "timeout"),
+        pytest.param(
+            "always-timeout",
+            "no-limit",
+            CHARGE,
+            "unbounded-retry",
+            "timeout",
+            marks=pytest.mark.slow,
+        ),
         ("sigterm-timeout", "", CHARGE, "slow-shutdown", "sigterm"),
         ("sigterm-outage", "signs-off", "redis EVAL*", "slow-shutdown", "sigterm"),
     ],
@@ -33,6 +40,7 @@ def test_a_fault_alone_causes_its_finding(tmp_path, fault, traits, point, check,
     assert harmless in {trial.faults[0].fault for trial in report.trials}
 
 
+@pytest.mark.slow
 def test_race_and_freeze_cannot_pass_if_no_second_worker_can_start(tmp_path):
     report = sweep(write(tmp_path, "one-at-a-time"), "race", "freeze", points=(CHARGE,))
     assert [trial.verdict for trial in report.trials] == ["inconclusive"] * 4
@@ -46,6 +54,7 @@ def test_a_lock_that_an_idle_worker_takes_is_a_point(tmp_path):
     assert found(sweep(write(tmp_path, "locks"), "kill", "freeze", points=(point,))) == {}
 
 
+@pytest.mark.slow
 def test_a_job_cannot_end_while_an_idle_point_is_held(tmp_path):
     point = "redis INCR turns (idle)"
     path = write(tmp_path, "counts-turns no-expiry")

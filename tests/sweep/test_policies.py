@@ -54,8 +54,9 @@ def confirmed(quick, careful, check="duplicate-effect", blind=LATE, cold=None):
         (1, "duplicate-effect", Blind(), []),
         (1, "duplicate-effect", LATE, [0]),
         (1, "lost-effect", Blind(), [60]),
-        (1, "lost-effect", Blind(hurt=True, may_remember=True), [1000]),
-        (0, "", Blind(hurt=True, may_remember=True), [POLLS]),
+        (1, "lost-effect", Blind(marked=True, may_remember=True), [1000]),
+        (0, "", Blind(marked=True, may_remember=True), [POLLS]),
+        (0, "", Blind(flagged=True), [1000]),
         (0, "", Blind(skipped_a_beat=True), [0]),
     ],
 )

@@ -37,6 +37,7 @@ def test_a_store_that_turns_read_only_refuses_the_write_of_an_open_transaction(t
     assert any("read-only transaction" in row.outcome for row in report.trials[0].rows)
 
 
+@pytest.mark.slow
 def test_a_job_is_over_though_its_retry_skips_a_read_that_the_process_has_cached(tmp_path):
     with recorded(write_shop(tmp_path, "reads-once"), points=(CHARGE,)) as session:
         report = swept(session, "http-500")

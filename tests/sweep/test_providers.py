@@ -37,7 +37,9 @@ tiny.work()
 def target(folder, host):
     (folder / "fakes.py").write_text(FAKE)
     (folder / "worker.py").write_text(WORKER)
-    return write(folder, "", TABLES, {"CRM": host}, worker=[*TINY[:-1], "-B", "worker.py"])
+    return write(
+        folder, "", TABLES, {"CRM": host}, declared=False, worker=[*TINY[:-1], "-B", "worker.py"]
+    )
 
 
 def test_effects_behind_a_host_name_and_in_mail_each_have_their_window(tmp_path):

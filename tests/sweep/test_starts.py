@@ -29,7 +29,8 @@ def shop(folder, flaws="", tables=STATE, **request):
 
 
 def hooked(folder, flaws="", hook=HOOK):
-    return write(folder, "", STATE + hook, {"FLAWS": flaws}, web=WEB, worker=[*SITE, "work"])
+    tables = f'{STATE}[route."POST /shipments"]\nidempotency = "key"\n{hook}'
+    return write(folder, "", tables, {"FLAWS": flaws}, web=WEB, worker=[*SITE, "work"])
 
 
 @pytest.mark.parametrize("schedule", [{"every": "1 min"}, {"cron": "*/5 * * * *"}])

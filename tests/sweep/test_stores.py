@@ -27,6 +27,7 @@ def shop(folder, store, traits="", tables="", env=None, **keys):
     [Design("mysql", guard="lock"), Design("rabbitmq", ack="first", faults=("kill", "disconnect"))],
     ids=lambda design: design.store,
 )
+@pytest.mark.slow
 def test_each_trial_has_the_verdict_that_the_model_gives(design):
     comparison = examine(design, ["default"])
     assert (comparison.disagreements, comparison.doubts) == ([], [])
@@ -42,6 +43,7 @@ def test_a_frozen_worker_keeps_the_message_that_it_fetched():
     assert comparison.counts["default"]["pass"]
 
 
+@pytest.mark.slow
 def test_a_standard_queue_delivers_twice_to_a_worker_that_starts_warm(tmp_path):
     tables = '[service.sqs.settings]\nqueues = "orders"'
     path = shop(tmp_path, "sqs", "", tables, {"QUEUE": "orders"})

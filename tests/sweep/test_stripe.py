@@ -40,7 +40,14 @@ tiny.work()
 
 def target(folder, job, tables="", **env):
     tables = f"{STATE}[provider.stripe]\n{tables}"
-    return write(folder, "", tables, {"JOB": job, **env}, worker=[*TINY[:-1], "-B", "-c", WORKER])
+    return write(
+        folder,
+        "",
+        tables,
+        {"JOB": job, **env},
+        declared=False,
+        worker=[*TINY[:-1], "-B", "-c", WORKER],
+    )
 
 
 @pytest.mark.parametrize(("lease", "twice"), [("10", True), ("120", False)])

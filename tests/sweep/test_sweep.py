@@ -75,7 +75,7 @@ def test_a_failure_that_does_not_repeat_is_inconclusive_with_its_rate(tmp_path):
 
 
 def test_a_fault_that_never_fires_is_inconclusive(tmp_path):
-    worker = ["sh", "-c", f"test -e changed && export TRAITS=put; exec {' '.join(TINY)}"]
+    worker = ["sh", "-c", f"test -e changed && export TRAITS=no-effect; exec {' '.join(TINY)}"]
     only = {"faults": ("kill",), "points": (CHARGE,), "start": "cold"}
     with recorded(write(tmp_path, worker=worker), **only) as session:
         (tmp_path / "changed").touch()

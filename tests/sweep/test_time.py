@@ -143,6 +143,7 @@ def test_the_exact_clock_takes_no_shortcut_and_finds_the_same(tmp_path):
 
 
 @virtual
+@pytest.mark.slow
 def test_a_retry_that_computes_is_waited_for_or_the_trial_cannot_pass(tmp_path):
     patient = sweep(write(tmp_path, "computes no-key"), "http-500")
     assert list(found(patient)) == ["duplicate-effect"]

@@ -10,6 +10,7 @@ from tests.targets import APPS, SELDOM, recorded, write
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the virtual clock")
 
 
+@pytest.mark.slow
 def test_it_is_used_until_a_file_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(watches, "WORTH_KEEPING", 0)

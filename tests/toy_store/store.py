@@ -116,7 +116,7 @@ class ToyServer(HostedServer):
 
     def contents(self, start):
         return {
-            name: Stored([{"value": value} for value in values], f'{{ toy = "{name}" }}')
+            name: Stored([{"value": value} for value in values])
             for name, values in self._call("DUMP").items()
         }
 

@@ -54,6 +54,8 @@ def definition() -> dict[str, Key]:
             "name the faults, since accepting a crash must not also accept a deploy",
         ),
         point=TEXTS("Globs over the names of points. Every point by default."),
+        route=routes.OTHERS("The routes whose findings it covers. With none, it may cover one."),
+        place=TEXTS("The tables, keys or queries whose findings it covers, as reports name them."),
         reason=TEXT("Why the failure is acceptable.", "say why this failure is acceptable"),
         when=keys.choice(("before", "after"))("Only on this side of the point."),
         case=TEXT("Only in this case."),
@@ -90,6 +92,8 @@ def definition() -> dict[str, Key]:
         direct=Key(_ports, {"type": "array", "items": integer(1, 65535).schema})(
             "Ports that a process may connect to without the relay, such as a metrics agent's."
         ),
+        varies=routes.GLOBS('Tables, keys or columns that may end differently, as "jobs.tries".'),
+        unconfined=keys.FLAG("Whether the app may run where it cannot be kept from real hosts."),
         env=env("Variables for every command. Names in braces are replaced."),
         env_file=Key(read_env_files, TEXTS.schema)("Files of NAME=VALUE lines, under [env]."),
         sidecar=keys.named(starts.PROCESS, _sidecars)("Other processes, faulted like a worker."),

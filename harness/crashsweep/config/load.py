@@ -129,4 +129,5 @@ def _accept(
     if variant := given.get("variant"):
         given["variant"] = variant.replace("-", " ")
     given["start"], given["end"] = given.pop("from", None), given.pop("to", None)
+    given["about"] = (*given.pop("route", ()), *given.pop("place", ()))
     return Accept(faults=given.pop("fault"), points=given.pop("point", ("*",)), **given)

@@ -57,8 +57,12 @@ def _idempotency(table: Table, key: str) -> Any:
 _WAYS = choice(("key", "none", "natural"))
 _PLACES = record(header=TEXT("A header's name."), field=TEXT("A field of the body or the query."))
 _SOURCE = Key(_source, {**_PLACES.schema, "minProperties": 1, "maxProperties": 1})
+OTHERS = Key(
+    lambda table, key: tuple(_bare_route(table, key, t).name for t in TEXTS.read(table, key)),
+    TEXTS.schema,
+)
 OTHER = Key(lambda table, key: _bare_route(table, key, table.text(key)).name, TEXT.schema)
-_GLOBS = Key(
+GLOBS = Key(
     lambda table, key: () if table.data[key] == [] else TEXTS.read(table, key),
     {"type": ["string", "array"], "items": TEXT.schema},
 )
@@ -78,8 +82,9 @@ _ROUTE = record(
     lookup=OTHER('The route that finds an effect, such as "GET /charges/{reference}".'),
     undone_by=OTHER("The route that compensates this one."),
     delivery=choice(get_args(Delivery))("How many effects are right.", default=Route.delivery),
-    varies=_GLOBS("Fields that may differ from the clean run's, and between attempts."),
+    varies=GLOBS("Fields that may differ from the clean run's, and between attempts."),
     same_as=OTHER("A route that does the same thing. Their effects count together."),
+    any_order=FLAG("Whether its effects may come before or after those of other routes."),
 )
 _PROVIDER = record(
     host=Key(lambda table, key: _host(table, key, table.text(key)), TEXT.schema)("Its host name."),
@@ -97,7 +102,9 @@ def read_routes(table: Table) -> tuple[Route, ...]:
         pattern = re.sub(r"\{[\w.-]+\}", "{}", route.name).rstrip("/")
         if (first := seen.setdefault(pattern, name)) != name:
             raise table.error(name, f"this is the same route as {show(first)}; keep one of them")
-        route = replace(route, **_ROUTE.read(table, name))
+        given = _ROUTE.read(table, name)
+        declared = not given.keys().isdisjoint({"idempotency", "key_ttl", "replay_errors"})
+        route = replace(route, **given, key_declared=declared)
         routes.append(replace(route, key_ttl=None) if route.key_ttl == math.inf else route)
     return tuple(routes)
 

@@ -30,6 +30,8 @@ TOP_VALUES = (
     "direct",
     "web",
     "env_file",
+    "varies",
+    "unconfined",
 )
 MOVE_UP = "move it above the first [table] line"
 

@@ -106,6 +106,10 @@ class Kind:
         return slows or self.fate in ("cut", "silenced")
 
     @property
+    def loses_a_webhook(self) -> bool:
+        return self.script is scripts.webhook_lost
+
+    @property
     def of_webhooks(self) -> bool:
         return self.lands is calls_back
 

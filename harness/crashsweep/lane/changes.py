@@ -1,13 +1,15 @@
-"""What each write of a clean run changes, which shows the idle points and the queue's tables."""
+"""What each write of a clean run changes, which shows the idle points and whose each column is."""
 
 import re
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.analysis.baseline.writers import differences
 from crashsweep.lane import observe
 from crashsweep.lane.run import Run
+from crashsweep.model.baseline import ROWS, Change, Writer
 from crashsweep.model.exchange import CALLS
-from crashsweep.model.plan import Point
+from crashsweep.model.plan import WEB, Point
 from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import FINE, RECENT, WRITES_READ
 from crashsweep.relay.connection import Connection
@@ -16,16 +18,20 @@ from crashsweep.relay.connection import Connection
 class Changes:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._contents = observe.contents(run.rig)
+        self._contents = self._enqueued = observe.contents(run.rig)
         self._reads = 0
+        self.made: list[Change] = []
         self._chores: dict[tuple[str, str], Point] = {}
         # When each idle operation first came, and those that have come again after a claim.
         self._first: dict[tuple[str, str], float] = {}
         self._recurring: set[tuple[str, str]] = set()
-        self._queue: set[str] = set()
-        self._claims: set[str] = set()
+        # The tables and keys that a claim has changed or named, and the words of the claims.
+        self.queue: set[str] = set()
+        self._words: set[str] = set()
         # Connections whose open transaction began with a claim.
         self._claiming: set[Connection] = set()
+        # Since its claim, the job has written only where the queue does; or not at all.
+        self._opening = self._only_looked = False
 
     def chores(self) -> tuple[Point, ...]:
         """One that comes again is taken while the job is claimed, when it has the most to lose."""
@@ -34,43 +40,56 @@ class Changes:
             for key, point in self._chores.items()
         )
 
-    def queue(self) -> frozenset[str]:
-        words = {word for text in self._claims for word in re.findall(r"\w+", text)}
-        named = {
-            name
-            for name, place in self._contents.items()
-            if re.split(r"[ .]", place["name"])[-1] in words
-        }
-        return frozenset(self._queue | named)
-
     def note(self, connection: Connection, sent: Sent, answer: Answered) -> None:
         run, message, said = self._run, sent.message, sent.description
         if connection.service in CALLS:
-            self._claiming.clear()
+            if not answer.idle:
+                self._claiming, self._opening = set(), False
             return
         key = sent.key, answer.key
         if answer.idle and run.now > self._first.setdefault(key, run.now) + FINE:
             self._recurring.update([key] if run.writer.claimed else [])
         unasked = sent.idle or message.kind == "push"
         if unasked and answer.jobs:
-            self._claims.update(command.text for command in message.commands)
+            self._words.update(
+                word for c in message.commands for word in re.findall(r"\w+", c.text)
+            )
             self._claiming.add(connection)
+            self._opening = self._only_looked = True
         if message.pending:
             return
-        of_queue = unasked or connection in self._claiming
+        claims = connection in self._claiming
         self._claiming.discard(connection)
         late = run.now > run.writer.last_moved + RECENT
         pointless = answer.idle and (late or answer.key != "data")
-        if said.reads or pointless or self._reads >= WRITES_READ:
+        if (said.reads and not claims) or pointless:
             return
-        changed = self._changed()
-        self._queue |= changed if of_queue else set()
+        by: Writer = "webhook" if connection.role == WEB else "opening" if self._opening else "job"
+        changed = self._read(sent.key, "queue" if unasked else by, claims=claims)
         if changed and answer.idle and key not in self._chores:
             where = connection.role, connection.service, redact(said.text)
             self._chores[key] = Point(said.name, *where, *key, 1, None, formerly=said.formerly)
 
-    def _changed(self) -> set[str]:
+    def finish(self) -> None:
+        """The writes that were not worth a look are an idle worker's."""
+        self._read("", "queue", claims=False)
+
+    def _read(self, shape: str, by: Writer, *, claims: bool) -> bool:
+        if self._reads >= WRITES_READ:
+            return False
         self._reads += 1
-        old, self._contents = self._contents, observe.contents(self._run.rig)
-        names = old.keys() | self._contents.keys()
-        return {name for name in names if old.get(name) != self._contents.get(name)}
+        run, old = self._run, self._contents
+        new = self._contents = observe.contents(run.rig)
+        now = run.rig.clock.wall()
+        changed = dict(differences(old, new, (now - run.horizon, now + run.horizon)))
+        named = (n for n, each in new.items() if re.split(r"[ .]", each["name"])[-1] in self._words)
+        self.queue |= {*named, *(changed if claims else ())}
+        if self._only_looked and by == "opening":
+            # A claim in two steps reads a job, and then marks what `enqueue` has stored.
+            self.queue |= {n for n in changed if n in self._enqueued and ROWS not in changed[n]}
+        self._only_looked &= not (changed and (claims or by != "queue"))
+        self._opening &= by == "queue" or self.queue.issuperset(changed)
+        for name, columns in changed.items():
+            fleeting = new[name]["fleeting"] if name in new else None
+            self.made.append(Change(name, shape, by, columns, fleeting))
+        return old != new

@@ -51,7 +51,8 @@ class CleanRun(RecordingScript):
             busiest=run.rig.clock.busiest,
             pause=max((later - earlier for earlier, later in pairwise(times)), default=0),
             chores=self._changes.chores(),
-            queue=self._changes.queue(),
+            queue=frozenset(self._changes.queue),
+            changes=tuple(self._changes.made),
             echoed=frozenset(run.jobs.echoed),
             contents=tuple(self._contents),
             logs=run.logs(),
@@ -127,6 +128,7 @@ class CleanRun(RecordingScript):
         run.supervisor.start_all()
         await self._to_the_end()
         self._paused()
+        self._changes.finish()
         run.observe("final")
         for delivery in run.webhooks.deliveries:
             if delivery.last and not delivery.accepted:

@@ -17,7 +17,8 @@ def rows_of(rig: Rig, text: str, own: Mapping[str, str], names: Mapping[str, str
     ports = {name: server.host.address[1] for name, server in rig.servers.items()}
     env, names = rig.surroundings(ports | {"provider": rig.provider.http_address[1]}, own, names)
     words = [fill(word, names) for word in shlex.split(text)]
-    launch = Launch(text, text, tuple(words), rig.target.folder, env | rig.clock.env("server"))
+    env, prepare = env | rig.clock.env("server"), rig.confinement.preparation(env)
+    launch = Launch(text, text, tuple(words), rig.target.folder, env, prepare)
     launch = rig.image.adapted(launch) if rig.image else launch
     try:
         done = subprocess.run(

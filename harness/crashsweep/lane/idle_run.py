@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crashsweep.analysis.baseline.jobs import call_shape
+from crashsweep.analysis.baseline.jobs import alike_in, call_shape
 from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.analysis.baseline.writers import differences
 from crashsweep.faults.context import never
 from crashsweep.lane import observe
 from crashsweep.lane.recording import RecordingScript
@@ -18,7 +19,7 @@ from crashsweep.model.history import JobStatus, Lifecycle
 from crashsweep.model.plan import SETUP, WORKER
 from crashsweep.model.thresholds import FINE, LEAP, LEAPS, REAL_QUIET, STARTING, WAKINGS
 from crashsweep.relay.connection import Connection
-from crashsweep.system.filetrace import FileTrace, Touched
+from crashsweep.system.filetrace import Touched
 from crashsweep.workers.supervisor import ended_badly
 
 LONGEST_SETUP = 3600.0
@@ -30,19 +31,17 @@ class SetupRun(Director):
 
     def perform(self, command: Sequence[str]) -> Touched | None:
         """Gives the files that it looked at, unless it has asked the provider as well."""
-        trace = None if self._run.rig.real or self._run.rig.image else FileTrace()
-        try:
-            self._run.play(self, self._play(command, trace))
-        finally:
-            touched = trace.finish() if trace else None
+        trace = None if self._run.rig.real or self._run.rig.image else self._run.trace_files()
+        self._run.play(self, self._play(command))
+        touched = trace.finish() if trace else None
         return None if self._run.rig.ledger.calls or self._run.rig.target.direct else touched
 
     def next_step(self) -> float:
         """No faster than real time, since the command may wait on the outside world."""
         return 0.001 if self._run.rig.loop.run(0.01) else 0.01
 
-    async def _play(self, command: Sequence[str], trace: FileTrace | None) -> None:
-        process = self._run.supervisor.spawn(SETUP, command, {}, trace.enter if trace else None)
+    async def _play(self, command: Sequence[str]) -> None:
+        process = self._run.supervisor.spawn(SETUP, command, {})
         if not await self._run.scheduler.until(lambda: process.ended, LONGEST_SETUP):
             raise ended_badly(process, "had not ended after an hour")
         if process.status:
@@ -55,14 +54,23 @@ class IdleScript(RecordingScript):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._places: set[str] = set()
+        self._columns: set[tuple[str, str]] = set()
+
+    def _look_at_the_stores(self) -> None:
+        contents = observe.contents(self._run.rig)
+        self._places |= contents.keys()
+        self._columns |= {(name, c) for name, columns in differences({}, contents) for c in columns}
 
     def _profile(self) -> IdleProfile:
         run, known = self._run, self._run.classifier.profile
         self._inspect_all()
+        self._look_at_the_stores()
         exits = [e for e in run.writer.events if isinstance(e, Lifecycle) and e.change == "exited"]
         return replace(
             known,
-            places=known.places | self._places | observe.contents(run.rig).keys(),
+            places=known.places | self._places,
+            columns=known.columns | self._columns,
+            call_fields=alike_in(run.rig.ledger.calls, known.call_fields),
             calls=known.calls | set(map(call_shape, run.rig.ledger.calls)),
             services=known.services | run.traffic.services,
             busiest=run.rig.clock.busiest,
@@ -172,7 +180,7 @@ class IdleRun(IdleScript):
             return
         for until in (min(start + STARTING, end), end):
             await self._wait(run.scheduler.until(never, until - run.now))
-            self._places |= observe.contents(run.rig).keys()
+            self._look_at_the_stores()
         if run.rig.fast:
             self._regular = set.intersection(*[await self._leap() for _ in range(LEAPS)])
 

@@ -21,13 +21,13 @@ from crashsweep.lane.traffic import Repeats
 from crashsweep.lane.trial import TrialScript
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Watched
-from crashsweep.model.errors import CannotRun, NeedsRealClock
+from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure
 from crashsweep.model.history import History, Job, Operation
 from crashsweep.model.historyfile import save_run
 from crashsweep.model.plan import ENQUEUE, SETUP
 from crashsweep.model.result import Progress
 from crashsweep.model.target import BY_COMMAND, DEFAULT_CASE, Case, WebRequest
-from crashsweep.system.filetrace import FileTrace, Touched, joined
+from crashsweep.system.filetrace import Touched
 from crashsweep.workers.launcher import Warmth
 
 AFTER_SETUP = "setup"
@@ -138,21 +138,13 @@ class Lane:
         return self._record_idle(case, profile)
 
     def _watch_idle(self, request: messages.WatchIdle) -> tuple[Watched, Touched | None]:
-        traces, later = list[FileTrace](), -thresholds.HEAD_START if request.polling else 0
-
-        def trace() -> Callable[[], None]:
-            traces.append(FileTrace())
-            return traces[-1].enter
-
+        later = -thresholds.HEAD_START if request.polling else 0
         warmth = "cold" if request.traced else self._warmth
         run = self._idle(request.case, request.profile, warmth, later)
-        run.supervisor.preparing = trace if request.traced else None
-        try:
-            with self._recording(run, f"idle {'polls' if request.polling else 'day'}"):
-                watched = IdleWatch(run, polling=request.polling).record()
-        finally:
-            touched = [each.finish() for each in traces]
-        return watched, joined(touched)
+        trace = run.trace_files() if request.traced else None
+        with self._recording(run, f"idle {'polls' if request.polling else 'day'}"):
+            watched = IdleWatch(run, polling=request.polling).record()
+        return watched, trace.finish() if trace else None
 
     def _record_clean(self, request: messages.RecordClean) -> Recording:
         case, pause, warmth = request.case, request.pause, self._warmth
@@ -170,7 +162,7 @@ class Lane:
         slept = made.pause * thresholds.RECORDING > thresholds.FINE
         return record(made.pause) if pause is None and self._rig.fast and slept else made
 
-    def _trial(self, request: RunTrial) -> RunResult:
+    def _trial(self, request: RunTrial, *, holding: bool = True) -> RunResult:
         started, rig, plan, care = time.monotonic(), self._rig, request.plan, request.care
         case, baseline = rig.target.case(plan.case), self._baselines[plan.case]
         in_enqueue = any(i.point is None or i.point.role == ENQUEUE for i in plan.injections)
@@ -179,7 +171,12 @@ class Lane:
         copy = self._enqueued.get(case.name) if copying else None
         earlier = copy.history if copy else None
         at = earlier.duration if earlier else 0
-        rig.begin(copy.snapshot if copy else AFTER_SETUP, case.refuse, at=at)
+        rig.begin(
+            copy.snapshot if copy else AFTER_SETUP,
+            case.refuse,
+            at=at,
+            later=care.later if care else 0,
+        )
         repeats = replace(
             EVERY_REPEAT if rig.config.exact and care and care.everywhere else TRIAL_REPEATS,
             clean=Counter(operation.shape for operation in baseline.clean.each(Operation)),
@@ -198,7 +195,8 @@ class Lane:
             enqueuer="warm" if warm else "cold",
             ids=self._ids if warm and self._may_reuse_ids(case) else None,
         )
-        trial, trouble = TrialScript(run, plan, baseline, care or Care()), None
+        trial, trouble, broken = TrialScript(run, plan, baseline, care or Care()), None, False
+        run.trigger.patience = thresholds.HELD_FOR_AN_IDLE_WRITE if holding else 0
         try:
             with self._playing(run, plan.id, unsaved=CannotRun):
                 if not copy:
@@ -206,11 +204,13 @@ class Lane:
                     if copying and not (rig.ledger.calls or any(rig.scratch.iterdir())):
                         self._keep_enqueued(run)
                 run.play(trial, trial.work())
-        except CannotRun as error:
-            trouble = str(error)
+        except (CannotRun, RigFailure) as error:
+            trouble, broken = str(error), isinstance(error, RigFailure)
+        if run.trigger.gave_up and not trouble:
+            return self._trial(request, holding=False)
         real_s, left = time.monotonic() - started, bool(rig.warm and rig.warm.copies > copies)
-        warmed = run.supervisor.warmed
-        return RunResult(trial.history(), run.logs(), real_s, trouble, trial.blind(), warmed, left)
+        how = trial.blind(), run.supervisor.warmed, left, broken
+        return RunResult(trial.history(), run.logs(), real_s, trouble, *how)
 
     def _may_reuse_ids(self, case: Case) -> bool:
         """A command may look at files, which an earlier job with the same id would have left."""

@@ -27,8 +27,6 @@ class RigConfig:
     # Every timer fires on time.
     exact: bool
     horizon: float
-    # Why some process is held only by proxy variables.
-    unconfined: str | None = None
     # Recordings may leave copies, and use them for the further runs of a scheduled command.
     warm: bool = False
     # With these, the lane is inside the container engine.
@@ -64,6 +62,9 @@ class Care:
     everywhere: bool = False
     # Each write that a process with the job repeats is on time, whether or not it names the job.
     heartbeats: bool = False
+    # The run begins so much later than the others do, and its workers so long after `enqueue`.
+    later: float = 0
+    delay: float = 0
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,11 @@ class Blind:
     skipped_a_beat: bool = False
     # The job waited for hours, or is stored otherwise than after a clean run.
     waited: bool = False
-    # A process that a fault hit lives on; and it polls, while the stores are not as they should be.
-    hurt: bool = False
+    # A process that a fault hit lives on. It has written since; it polls, and the stores differ.
+    marked: bool = False
     may_remember: bool = False
+    # It polls, and the stores differ if only in a flag that no clean run sets.
+    flagged: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class RunResult:
     # Some process was forked from a copy; some process left one.
     warm: bool = False
     left_a_copy: bool = False
+    # The trouble is a `RigFailure`, and its lane is of no further use.
+    broken: bool = False
 
 
 class Request(Generic[T]):

@@ -10,7 +10,7 @@ from crashsweep.lane.rig import Rig
 from crashsweep.model.baseline import Trace
 from crashsweep.model.errors import UsageError
 from crashsweep.model.history import Job, Moment, Observation, Place, Record
-from crashsweep.model.secrets import redact
+from crashsweep.model.secrets import hide_known, redact
 from crashsweep.model.target import BY_COMMAND, Query, Rows, fill
 from crashsweep.stores.base import Stored
 
@@ -24,7 +24,7 @@ def traces(rig: Rig, jobs: Sequence[Job]) -> tuple[Trace, ...]:
     ids = [id_ for job in jobs for id_ in job.ids]
     with rig.clock.flowing():
         found = [
-            (store, mask(place), mask(text[:2000]))
+            (store, mask(hide_known(place)), mask(text[:2000]))
             for store, server in rig.servers.items()
             for place, text in server.traces(ids, rig.start[store])
         ]
@@ -41,20 +41,19 @@ def contents(rig: Rig) -> dict[str, Place]:
         for name, known in {**start, **now}.items():
             old, new = start.get(name), now.get(name)
             if not (old and new and old.rows == new.rows and new.whole == old.whole):
-                found[f"{store} {name}"] = Place(
-                    name=name,
+                found[hide_known(f"{store} {name}")] = Place(
+                    name=hide_known(name),
                     rows=_records(new) if new else [],
                     before=_records(old) if old else None,
                     serial=list(known.serial),
                     fleeting=known.fleeting,
                     whole=known.whole,
-                    query=known.query,
                 )
     return found
 
 
 def _records(stored: Stored) -> list[Record]:
-    return [{k: redact(v) for k, v in cells(row).items()} for row in stored.rows]
+    return [{hide_known(k): redact(v) for k, v in cells(row).items()} for row in stored.rows]
 
 
 def escalated(rig: Rig, job: Job) -> bool:

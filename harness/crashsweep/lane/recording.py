@@ -1,20 +1,17 @@
 """What the runs with no fault share: they look out for what would make a sweep meaningless."""
 
-from pathlib import Path
-
 from crashsweep.lane.environment import variable
 from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
 from crashsweep.lane.script import Script
 from crashsweep.lane.status import PAUSED
 from crashsweep.lane.steps import StepPolicy
-from crashsweep.model.errors import CannotRun, NeedsRealClock, Unconfined
+from crashsweep.model.errors import CannotRun, NeedsRealClock
 from crashsweep.model.history import Lifecycle
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.model.thresholds import RECORDING
 from crashsweep.relay.connection import Connection
 from crashsweep.system import sockets
-from crashsweep.system.go import is_go
 from crashsweep.workers.launcher import Process
 from crashsweep.workers.supervisor import ended_badly
 
@@ -88,14 +85,11 @@ class RecordingScript(Script):
 
     def _inspect(self, process: Process) -> None:
         run, pids, role = self._run, process.pids(), process.launch.role
-        confinement, deaf = run.rig.confinement, run.rig.clock.unshimmed(pids)
-        # Go alone can see virtual time without the shim.
-        unsure = deaf or run.rig.real or any(is_go(Path(f"/proc/{pid}/exe")) for pid in pids)
-        unsure = unsure and not run.rig.config.unconfined
-        if confinement and unsure and (loose := confinement.escaped(pids)):
-            raise Unconfined(f"`{loose}` ({role})", loose in deaf)
-        if deaf:
-            raise NeedsRealClock(f"`{deaf[0]}` ({role}) does not see virtual time")
+        if deaf := run.rig.clock.unshimmed(pids):
+            raise NeedsRealClock(
+                f"`{deaf[0]}` ({role}) does not see virtual time, as is so for static programs and "
+                "those that clear LD_PRELOAD"
+            )
         if sockets.has_at_most(
             pids, sum(c.open for c in run.relay.connections(process.launch.name))
         ):

@@ -10,26 +10,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from crashsweep.clock.clock import Clock, RealClock, VirtualClock
+from crashsweep.clock.virtual import native
 from crashsweep.clock.virtual.idle import IdleDetector, unavailable
 from crashsweep.hosting.choose import Backend, open_backend
 from crashsweep.hosting.rooted import RootedBackend
 from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
-from crashsweep.lane.confinement import Confinement
 from crashsweep.lane.environment import addresses, base_environment
 from crashsweep.lane.messages import RigConfig, SetupSnapshot
 from crashsweep.model.errors import CannotRun, NeedsRealClock, RigFailure, ServersKeepRealTime
 from crashsweep.model.images import APP
 from crashsweep.model.target import Target, fill
-from crashsweep.provider.authority import Authority
+from crashsweep.provider.authority import PROXY_VARIABLES, Authority
 from crashsweep.provider.ledger import Ledger
 from crashsweep.provider.routes import hosts_of, providers_of, resolve, routes_of
 from crashsweep.provider.server import ProviderServer
 from crashsweep.provider.stripe import events as stripe
+from crashsweep.relay.confinement import Confinement
 from crashsweep.relay.connection import Watcher
 from crashsweep.relay.relay import Relay
 from crashsweep.relay.toxiproxy import open_network
 from crashsweep.stores.base import Stored
-from crashsweep.stores.registry import server_on
+from crashsweep.stores.registry import keep_secrets_of, server_on
 from crashsweep.system import processes
 from crashsweep.system.loop import Loop
 from crashsweep.system.sockets import Port
@@ -85,9 +86,11 @@ class Rig:
         routes = routes_of(target)
         self._mail = any(route.name == "SMTP" for route in routes)
         self.webhooks = [replace(h, after=resolve(h.after, routes).name) for h in target.webhooks]
-        self.confinement = (
-            Confinement(target, workspace.folder, self.clock.shim) if self._idle else None
-        )
+        shim = self.clock.shim
+        if self._idle and not shim:
+            shim = Path(shutil.copy(native.SHIM, workspace.folder / "confined.so"))
+        self.confinement = Confinement(target, workspace.folder, self.loop, shim)
+        keep_secrets_of(target, os.environ)
         self._web_ports: list[Port] = []
         # For the app's own files. Each run finds it empty.
         self.scratch = workspace.folder / "scratch"
@@ -103,7 +106,7 @@ class Rig:
             hosts_of(target),
             workspace.folder,
             always=self._mail or any(dialect.opening for dialect in self._dialects.values()),
-            injecting=not self.confinement,
+            injecting=not shim,
         )
         self.network = open_network(self._backend, config.network)
         self._watch_servers()
@@ -129,8 +132,7 @@ class Rig:
         self._watch_servers()
         self.ledger.reset(refuse)
         self.authority.reset()
-        if self.confinement:
-            self.confinement.reset()
+        self.confinement.reset()
         if snapshot and any(self.scratch.iterdir()):
             self._empty_scratch()
         self._began = self.clock.now() - at
@@ -195,14 +197,15 @@ class Rig:
             secret = given or target.env_file.get(stripe.SECRET_VARIABLE, stripe.SECRET)
             env[stripe.SECRET_VARIABLE] = found["webhook_secret"] = secret
         env |= {name: fill(value, found) for name, value in own.items()}
-        loose = bool(self.config.unconfined)
-        proxied = self.authority.hosts or (loose and not target.direct)
+        loose = not self.confinement.whole
+        # A proxy of the caller's, on this machine, would forward to real hosts.
+        inherited = any(env.get(n) or env.get(n.lower()) for n in PROXY_VARIABLES)
+        proxied = self.authority.hosts or ((loose or inherited) and not target.direct)
         env |= self.authority.env(found["provider_url"] if proxied else None, env)
         if proxied and not loose:
-            # A guard against SSRF would refuse a proxy on loopback. Go, which the shim cannot hold,
-            # reads NO_PROXY first, and so still goes there.
-            env["no_proxy"] = "*"
-        env |= self.confinement.env(ports) if self.confinement else {}
+            # A guard against SSRF would refuse a proxy on loopback.
+            env["no_proxy"] = env["NO_PROXY"] = "*"
+        env |= self.confinement.env(ports)
         return {**env, **self.clock.env("worker"), **self._workspace.marker}, found
 
     def _open_backend(self) -> Backend:
@@ -252,7 +255,7 @@ class Rig:
                 f"a request for the host {hosts[0]!r} was refused, since no [route] or "
                 "[provider] names it. Declare it: nothing is ever forwarded to a real host."
             )
-        if self.confinement and (refused := self.confinement.refused()):
+        if refused := self.confinement.refused():
             host, port = refused
             raise CannotRun(
                 f"a connection to the host {host!r} was refused, on port {port}: nothing is ever "

@@ -21,6 +21,7 @@ from crashsweep.model.history import Action, ActionKind, History, Job, Moment
 from crashsweep.model.plan import WEB
 from crashsweep.model.target import Case, Webhook, WebRequest
 from crashsweep.provider.stripe import events as stripe
+from crashsweep.system.filetrace import FileTrace
 from crashsweep.system.sockets import LOOPBACK
 from crashsweep.workers.launcher import Warmth
 from crashsweep.workers.supervisor import Names, Supervisor
@@ -70,6 +71,7 @@ class Run:
             self._tracer.tracing if self._tracer else {},
             enqueuer,
         )
+        self.supervisor.preparing = rig.confinement.preparation
         patience, owners = target.limits.computing + computing, self.supervisor.owners
         activity = Activity(
             patience, self.writer, lambda: rig.provider.busy, owners, self.relay.pulse
@@ -93,12 +95,19 @@ class Run:
 
     def history(self, name: str) -> History:
         jobs, events = tuple(self.jobs.all), self.writer.so_far()
-        clock = self.rig.clock.name
-        return History(name, self.case.name, clock, self.horizon, jobs, events, self.now)
+        clock, now = self.rig.clock, self.now
+        about = name, self.case.name, clock.name, self.horizon
+        return History(*about, jobs, events, now, began=clock.wall() - now)
 
     def play(self, director: Director, steps: Steps) -> None:
         self.traffic.report_to(director)
         self.scheduler.play(director, steps)
+
+    def trace_files(self) -> FileTrace:
+        """Those that its processes look at, from now on."""
+        trace = FileTrace()
+        self.supervisor.preparing = lambda env: self.rig.confinement.preparation(env, trace)
+        return trace
 
     def act(self, process: str, text: str, kind: ActionKind = "") -> None:
         self.writer.add(Action(self.now, process, text, kind))

@@ -125,7 +125,7 @@ class Scheduler:
         director.resting()
         clock = self._clock
         longest = math.inf if clock.name == "real" else director.next_step()
-        self._supervisor.thin_runs(director.run_gap)
+        self._supervisor.thin_runs(director.run_gap, self.next_deadline())
         timer = clock.next_timer()
         limit = min(
             min(self.next_deadline(), self._supervisor.next_start()) - self._now(),

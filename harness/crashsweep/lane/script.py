@@ -36,10 +36,11 @@ class Script(Director):
             waits=[(end - now, end - began) for end, began in self._waits.items()],
             longest=math.inf if clock.spinners else min(longest, profile.longest_step),
         )
+        ordered = min(server.longest_step(run.now) for server in run.rig.servers.values())
         if not run.rig.fast:
-            return on_time(inputs)
+            return min(on_time(inputs), ordered)
         stop = calendar.to_next_stop(clock.wall(), profile.minutes, profile.wakings)
-        return min(self._policy.next_step(inputs), stop)
+        return min(self._policy.next_step(inputs), stop, ordered)
 
     def run_gap(self) -> float:
         run = self._run

@@ -1,5 +1,6 @@
 """How a trial's jobs stand, by its history so far and by a look at the stores."""
 
+from collections import Counter
 from functools import lru_cache
 
 from crashsweep.analysis.baseline.digests import substance
@@ -33,11 +34,18 @@ class StatusReader:
             return None
         return self._status_at(run.writer.last_news)
 
+    def made_its_effects(self) -> bool:
+        made = Counter(call.route for call in self._run.history("look").effects())
+        return made >= Counter(call.route for call in self.baseline.clean.effects())
+
     def as_clean(self) -> bool:
         """The stores say what they say after a clean run, bookkeeping aside."""
         return self._as_clean_at(self._run.writer.last_news)
 
-    def _look(self) -> bool:
+    def flagged(self) -> bool:
+        return not self._look(flags=True)
+
+    def _look(self, *, flags: bool = False) -> bool:
         history = self._run.history("look").before_probe()
         contents = history.contents("final") or observe.contents(self._run.rig)
-        return substance(history, contents, self.baseline) in self.baseline.ends
+        return substance(history, contents, self.baseline, flags=flags) in self.baseline.ends

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from crashsweep.analysis.baseline.jobs import task_in
 from crashsweep.analysis.baseline.traffic import Answered, Classifier, Sent
-from crashsweep.lane.confinement import Confinement
 from crashsweep.lane.history_writer import HistoryWriter
 from crashsweep.lane.jobs import Jobs
 from crashsweep.lane.rig import Rig
@@ -16,6 +15,7 @@ from crashsweep.model.history import Operation
 from crashsweep.model.plan import SETUP
 from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import REAL_DIRECTLY, REPEATS_OF_NONE
+from crashsweep.relay.confinement import Confinement
 from crashsweep.relay.connection import Connection
 from crashsweep.wire.framer import WireError
 
@@ -116,10 +116,13 @@ class Traffic:
         if connection.dropped and connection.service not in CALLS:
             self._listener.dropped(connection)
 
+    def defer(self, connection: Connection) -> None:
+        self._trigger.deferred.append(connection)
+
     def garbled(self, connection: Connection, error: WireError) -> None:
         raise CannotRun(
             f"the relay cannot follow {connection.process}'s connection to {connection.service}: "
-            f"{error}"
+            f"{redact(str(error))}"
         )
 
     def sending(self, connection: Connection, message: Message) -> bool:
@@ -143,12 +146,13 @@ class Traffic:
             awaited = self._awaiting(self._classified(connection, message), None)
         else:
             awaited = self._awaited[connection].pop(message.id)
-        sent = awaited.sent
+        sent, reply = awaited.sent, reply.without_secrets()
         if reply.kind == "void":
             self._sent[sent.key] -= awaited.faults == self._faults
             return False
         self._jobs.overhear(connection.process, connection.role, sent.description, reply)
-        answer = self._classifier.take_reply(sent, reply, self._jobs.all)
+        call = self._rig.ledger.calls[reply.call - 1] if reply.call else None
+        answer = self._classifier.take_reply(sent, reply, self._jobs.all, call)
         touched = answer.jobs or self._transactions.get(connection, ())
         self._transactions[connection] = touched if sent.message.pending else ()
         self.errors[connection.service] += reply.kind == "error"
@@ -174,6 +178,7 @@ class Traffic:
 
     def _classified(self, connection: Connection, message: Message) -> Sent:
         role, service = connection.role, connection.service
+        message = message.without_secrets()
         self.services.add(service)
         said, jobs = connection.dialect.describe(service, message), self._jobs.all
         transaction = self._transactions.get(connection, ())
@@ -225,4 +230,5 @@ class Traffic:
             chatter=said.chatter and not answer.jobs,
             calls_back=hooked and call is not None and call.outcome == "effect",
             formerly=said.formerly or (None if name == said.name else said.name),
+            asked=said.name,
         )

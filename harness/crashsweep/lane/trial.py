@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.traffic import Answered, Sent
-from crashsweep.analysis.checks.liveness import probe_limit, probe_ran, replaced, wants_probe
+from crashsweep.analysis.checks.liveness import left_a_mark, probe_limit, probe_ran, wants_probe
 from crashsweep.faults.context import Condition, FaultContext, never
 from crashsweep.faults.kinds import KINDS
 from crashsweep.lane.fault_context import context_of
@@ -19,10 +19,18 @@ from crashsweep.lane.trigger import HeldOperation
 from crashsweep.lane.watch import Watch
 from crashsweep.model import shortcuts
 from crashsweep.model.baseline import Baseline
-from crashsweep.model.history import Fired, History, Job, JobStatus
+from crashsweep.model.durations import spell
+from crashsweep.model.history import Fired, History, Job, JobStatus, Operation
 from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
-from crashsweep.model.thresholds import FINE, REAL_LINGER, RUN_GAP, RUN_GAP_WHEN_OVER, STARTING
+from crashsweep.model.thresholds import (
+    FINE,
+    OVERTIME,
+    REAL_LINGER,
+    RUN_GAP,
+    RUN_GAP_WHEN_OVER,
+    STARTING,
+)
 from crashsweep.relay.connection import Connection
 from crashsweep.workers.launcher import Process
 
@@ -43,6 +51,7 @@ class TrialScript(Script):
         # Why a fault may have done nothing.
         self._doubts: list[str] = []
         self._care, self._blind = care, Blind()
+        self._before_overtime: Blind | None = None
         self._watch = Watch(run, baseline, care, self._job_is_over)
         run.trigger.arm(next(iter(self._pending), None))
         run.relay.exposed = any(KINDS[i.fault.name].damages_links for i in self._pending)
@@ -71,12 +80,12 @@ class TrialScript(Script):
 
     def blind(self) -> Blind:
         watch = self._watch
-        return replace(
+        return self._before_overtime or replace(
             self._blind,
             windows=frozenset(watch.windows),
             skipped_a_beat=watch.skipped_a_beat,
             waited=self._blind.waited or watch.waited,
-            hurt=not replaced(self.history()),
+            marked=left_a_mark(self.history()),
         )
 
     async def enqueue(self) -> None:
@@ -99,7 +108,9 @@ class TrialScript(Script):
             run.observe("enqueued")
 
     async def work(self) -> None:
-        run, self._working = self._run, True
+        run = self._run
+        await run.scheduler.until(never, self._care.delay)
+        self._working = True
         run.supervisor.start_all()
         self._ended_at = run.now
         if self._plan.probe:
@@ -108,6 +119,8 @@ class TrialScript(Script):
                 await self._probe()
             return
         if await Wait(self._over, self._deadline):
+            if run.trigger.gave_up:
+                return
             if self._exhausted():
                 run.act("harness", "no limit to the attempts is in sight", "exhausted")
             else:
@@ -129,9 +142,34 @@ class TrialScript(Script):
         polling = any(run.writer.has_polled(process.launch.name) for process in self._hurt())
         run.observe("final")
         differs = run.rig.fast and (self._unsettled or not self._status.as_clean())
-        self._blind = Blind(waited=differs and status != "gone", may_remember=differs and polling)
-        if wants_probe(self.history()) and not self._unsettled:
-            await self._probe()
+        self._blind = Blind(
+            waited=differs and status != "gone",
+            may_remember=differs and polling,
+            flagged=run.rig.fast and polling and self._status.flagged(),
+        )
+        if not self._unsettled:
+            if wants_probe(self.history()):
+                await self._probe()
+        elif not (run.rig.real or self._hopeless) and self._status.made_its_effects():
+            await self._overtime()
+
+    async def _overtime(self) -> None:
+        """A job that has acted and is not finished may be stuck for good, or yet run again."""
+        run, self._before_overtime = self._run, self.blind()
+        run.act("harness", f"the clock leaps {spell(OVERTIME)}", "overtime")
+        run.scheduler.advance(OVERTIME)
+        since = len(run.writer.events)
+        shapes = {point.shape for point in self._baseline.points if not (point.idle or point.reads)}
+
+        def ran_again() -> bool:
+            later = (each for each in run.writer.events[since:] if isinstance(each, Operation))
+            return any(op.shape in shapes and (op.jobs or op.call) for op in later)
+
+        if await run.scheduler.until(ran_again, run.horizon):
+            self._doubts.append(
+                f"the job had acted, was not finished after {spell(run.horizon)}, and ran again "
+                "later. Set `horizon` to longer than its recovery takes"
+            )
 
     def sent(self, connection: Connection, sent: Sent) -> None:
         self._watch.sent(sent)
@@ -176,6 +214,8 @@ class TrialScript(Script):
         while not probe_ran(run.history("probe"), baseline):
             if not await Wait(self._moves_on(), lambda: end):
                 return
+        # Its own effects count too.
+        await run.scheduler.until(never, baseline.duration - baseline.latency + FINE / 10)
 
     def _moves_on(self) -> Condition:
         progress = self._run.writer.progress
@@ -211,8 +251,8 @@ class TrialScript(Script):
         return self._ended_at + self._baseline.duration + self._run.horizon * horizons
 
     def _over(self) -> bool:
-        return not self._active and (
-            self._exhausted() or (self._run.rig.real and self._looks_over())
+        return self._run.trigger.gave_up or (
+            not self._active and (self._exhausted() or (self._run.rig.real and self._looks_over()))
         )
 
     def _exhausted(self) -> bool:

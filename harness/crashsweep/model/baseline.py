@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
-from crashsweep.model.history import History, Place
+from crashsweep.model.history import History, Place, Record
 from crashsweep.model.plan import Point
 
 # A trace of a job in a store, as (store, place, text), with all that varies masked.
 Trace = tuple[str, str, str]
 # A request's role and shape, alone or with the place and the value of one of its flags.
 Habit = tuple[str, ...]
+# Stands among a table's columns for the number of its rows.
+ROWS = "(rows)"
+# `queue`: a worker with no job sends it too. `opening`: the job has only just been claimed.
+Writer = Literal["queue", "opening", "job", "webhook"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,9 @@ class IdleProfile:
     numbers: dict[tuple[str, int, str], int] = field(default_factory=dict)
     # Provider calls, by route and masked fields.
     calls: set[str] = field(default_factory=set)
+    # For each of those, the fields that have one value; and those by which the job's differ.
+    call_fields: dict[str, Record] = field(default_factory=dict)
+    telling: dict[str, Record] = field(default_factory=dict)
     services: set[str] = field(default_factory=set)
     # Roles that end by themselves, such as a worker that drains its queue and leaves.
     exiting: set[str] = field(default_factory=set)
@@ -43,8 +51,9 @@ class IdleProfile:
     wakings: int = 1
     # After a longer step, a store closes a connection that is in use.
     longest_step: float = math.inf
-    # The tables and keys that change with no job.
+    # The tables and keys that change with no job, and their columns that do.
     places: set[str] = field(default_factory=set)
+    columns: set[tuple[str, str]] = field(default_factory=set)
     # The words on each side of one that differs from run to run, so that it is in no shape.
     varying: set[tuple[str, str]] = field(default_factory=set)
 
@@ -60,6 +69,34 @@ class Watched:
 
 
 @dataclass(frozen=True)
+class Change:
+    """What one write of a clean run did to a table or a key."""
+
+    place: str
+    shape: str
+    by: Writer
+    # Each column that changed, with its step if it holds an amount or a far date. Or `ROWS`.
+    columns: dict[str, float | None]
+    # The key then had an expiry. None if it was gone.
+    fleeting: bool | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    """Who writes a table or a key in the clean runs."""
+
+    # The job's columns, each with the shapes of the writes that change it.
+    columns: dict[str, set[str]] = field(default_factory=dict)
+    # Those that the claim or an idle worker writes, and those that the job only counts up by one.
+    own: set[str] = field(default_factory=set)
+    counters: set[str] = field(default_factory=set)
+    # The claim changes or names it; only a webhook writes it; the job leaves it with an expiry.
+    of_queue: bool = False
+    by_webhook: bool = False
+    expires: bool = False
+
+
+@dataclass(frozen=True)
 class Recording:
     """One clean run."""
 
@@ -72,8 +109,9 @@ class Recording:
     pause: float
     # The writes of an idle worker that changed a store.
     chores: tuple[Point, ...] = ()
-    # The tables and keys that those and the claim changed, or that the claim names.
+    # The tables and keys that the claim changed or names; and what each write changed.
     queue: frozenset[str] = frozenset()
+    changes: tuple[Change, ...] = ()
     # The first job's ids that a second job's `enqueue` showed too.
     echoed: frozenset[str] = frozenset()
     # What the stores held each time the job had moved, with the number of events up to then.
@@ -93,8 +131,11 @@ class Baseline:
     # The other clean runs. What differs between them is not held against a trial.
     repeats: tuple[History, ...]
     points: tuple[Point, ...]
-    # The tables and keys that are the queue's own.
-    queue: frozenset[str]
+    # The second of them whole, with the job that follows its first.
+    second: History
+    written: dict[str, Written]
+    # The shapes of the writes by which the queue takes a job.
+    claiming: frozenset[str]
     # The shapes of the writes that follow the last provider call, and the last with a job's id.
     closing: tuple[str, ...]
     last_write: str | None
@@ -113,3 +154,9 @@ class Baseline:
     ends: frozenset[str] = frozenset()
     # The shape and reply of what comes again and again once the job is over, as in later cycles.
     recurring: frozenset[tuple[str, str]] = frozenset()
+    # The target's `varies`.
+    varies: tuple[str, ...] = ()
+    # Made once a trial seems to have changed something: runs in which a call was held while a
+    # second worker ran, and one whose first attempt was killed before it had done anything.
+    raced: tuple[History, ...] = ()
+    retried: History | None = None

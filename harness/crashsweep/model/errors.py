@@ -36,16 +36,6 @@ class ServersKeepRealTime(NeedsRealClock):
     """The cause is where a store runs, and not the app."""
 
 
-class Unconfined(NeedsRealClock):
-    """The shim has no hold on a process. It has its name, and whether it keeps real time."""
-
-    def __str__(self) -> str:
-        return (
-            f"{self.args[0]} does not see virtual time, as is so for static programs and "
-            "those that clear LD_PRELOAD"
-        )
-
-
 class RigFailure(CrashsweepError):
     """A server, Toxiproxy or the relay failed by itself. The worker is never blamed for it."""
 

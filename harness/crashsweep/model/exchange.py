@@ -1,8 +1,10 @@
 """What passes between a process and a server, with the protocol's framing removed."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
+
+from crashsweep.model.secrets import has_known, hide_known
 
 # The services that stand for the outside world. Every other is a store.
 CALLS = ("provider", "mail")
@@ -36,6 +38,13 @@ class Message:
     # Pairs a call with its reply, in whatever order replies come.
     id: int = field(default_factory=itertools.count().__next__, compare=False)
 
+    def without_secrets(self) -> "Message":
+        """Before any of it is cut short or masked, when a secret could no longer be known."""
+        if not has_known(text for each in self.commands for text in (each.text, *each.args)):
+            return self
+        clean = (Command(hide_known(c.text), tuple(map(hide_known, c.args))) for c in self.commands)
+        return replace(self, commands=tuple(clean))
+
 
 class Description(NamedTuple):
     """What a command or a message is, in terms that hold for every service."""
@@ -68,6 +77,12 @@ class Reply:
     values: tuple[str, ...] = ()
     # The number of the provider's `Call` that this reply answers.
     call: int | None = None
+
+    def without_secrets(self) -> "Reply":
+        if not has_known((self.summary, *self.values)):
+            return self
+        values = tuple(map(hide_known, self.values))
+        return replace(self, summary=hide_known(self.summary), values=values)
 
 
 @dataclass(frozen=True)
@@ -103,3 +118,7 @@ class Call:
     # No `[route]` or preset declares this route, so its behaviour is an assumption.
     assumed: bool = False
     reply: Any = None
+    # Its key kept it from acting, though nothing in the target says that the route takes one.
+    key_assumed: bool = False
+    # A fault or a case asked for this refusal.
+    ordered: bool = False

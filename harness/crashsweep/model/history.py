@@ -8,7 +8,7 @@ from crashsweep.model.exchange import Call, MessageKind
 from crashsweep.model.result import When
 from crashsweep.model.target import ClockName, Rows
 
-ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe", "request"]
+ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe", "overtime", "request"]
 Moment = Literal["empty", "enqueued", "final"]
 # done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
 # to think it over. waiting: it may be waiting for a recovery of any kind.
@@ -50,6 +50,8 @@ class Operation:
     chatter: bool = False
     calls_back: bool = False
     formerly: str | None = None
+    # Its name before any reply, which finds it again where its shape differs between runs.
+    asked: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +119,6 @@ class Place(TypedDict):
     fleeting: bool
     # False if it was too big to read, or locked.
     whole: bool
-    # A value for `[state]` that reads it, with `{column}` to fill in.
-    query: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +176,8 @@ class History:
     given_up: dict[str, float] = field(default_factory=dict)
     # When a step first made a timer late.
     late_from: float | None = None
+    # The Unix time at its start.
+    began: float = 0
 
     def each(self, kind: type[E]) -> Iterator[E]:
         return (event for event in self.events if isinstance(event, kind))
@@ -193,12 +195,12 @@ class History:
         return seen.contents if seen else {}
 
     def before_probe(self) -> "History":
-        """Less the wait for a moment to enqueue it, once the first jobs have had their horizon."""
+        """Less all that follows the first jobs' horizon, if there is a probe or a longer watch."""
         end = None
         for index, event in enumerate(self.events):
             if isinstance(event, Observation) and event.moment == "final":
                 end = index + 1
-            elif isinstance(event, Action) and event.kind == "probe":
+            elif isinstance(event, Action) and event.kind in ("probe", "overtime"):
                 jobs, events = (j for j in self.jobs if not j.probe), self.events[: end or index]
                 return History(**{**vars(self), "jobs": tuple(jobs), "events": events})
         return self

@@ -57,6 +57,14 @@ class Point:
     calls_back: bool = False
     # Its name in earlier releases, if that was another.
     formerly: str | None = None
+    # Its shape differs between runs, so it is counted among the operations that ask this.
+    asked: str | None = None
+    # Only some clean runs have it.
+    sometimes: bool = False
+
+    @property
+    def steady(self) -> bool:
+        return not (self.asked or self.sometimes)
 
     def matches(self, glob: str) -> bool:
         return any(matches(glob, name) for name in (self.name, self.formerly) if name)

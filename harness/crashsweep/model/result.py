@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 When = Literal["before", "after"]
-Ending = Literal["complete", "undone", "refused", "escalated", "not-enqueued", "gave-up"]
+Ending = Literal[
+    "complete", "unfinished", "undone", "refused", "escalated", "not-enqueued", "gave-up"
+]
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -15,6 +17,8 @@ class Complaint(NamedTuple):
 
     message: str
     fix: str
+    routes: tuple[str, ...] = ()
+    place: str | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,13 @@ class Finding:
     warning: bool = False
     # The reason given by the `[[accept]]` entry that covers this finding.
     accepted: str | None = None
+    # What it is about: the routes of its effects, or a table, a key or a query.
+    routes: tuple[str, ...] = ()
+    place: str | None = None
+
+    @property
+    def about(self) -> tuple[str, ...]:
+        return (self.place,) if self.place else self.routes
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,8 @@ class TrialResult:
     shortcuts: tuple[str, ...] = ()
     # What this verdict rests on, beside the notes of its case.
     notes: tuple[str, ...] = ()
+    # By route, the seconds from a key's first use to the last repeat that it stopped.
+    keys_kept: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -127,6 +140,8 @@ class AcceptUse:
     matches: int
     ran: int
     occurred: int
+    # Of an entry that names no route or place, those that it has covered.
+    covered: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,8 +171,12 @@ class Report:
 
     @property
     def stale(self) -> tuple[AcceptUse, ...]:
-        """Accepted failures that no longer occur, though every trial that they match has run."""
-        return tuple(use for use in self.accepts if use.ran == use.matches and not use.occurred)
+        """Entries that cover too much, or whose failure is in none of the trials that match."""
+        return tuple(
+            use
+            for use in self.accepts
+            if use.covered[1:] or (use.ran == use.matches and not use.occurred)
+        )
 
     @property
     def verdict(self) -> Verdict:

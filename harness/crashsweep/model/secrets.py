@@ -3,7 +3,12 @@
 Every pattern starts at a fixed word and never backtracks over a value, so the cost is linear.
 """
 
+import base64
+import json
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from os.path import commonprefix
+from urllib.parse import quote, quote_plus, unquote
 
 HIDDEN = "***"
 
@@ -39,6 +44,72 @@ _VALUE = re.compile(
 _PLACEHOLDER = re.compile(r"\$\d+|%s?|\?|null|none|true|false", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
+_GUARDED = re.compile(r"key|secret|token|pass|pwd|auth|credential|salt|signature", re.IGNORECASE)
+_URL = re.compile(
+    r"\w+://(?:(?P<user>[^\s/:@]*+)(?::(?P<password>[^\s/]*))?@)?[^\s/]*+(?P<rest>\S*+)"
+)
+_PART = re.compile(r"[\w%+~-]{16,}+")
+# A shorter value turns up by chance. So much of a longer one is known even if the rest is cut off.
+_SHORTEST, _START = 6, 12
+# The values that this process must never show, in each form that a request may give them.
+_known: dict[str, list[str]] = {}
+
+
+def keep_secret(variables: Mapping[str, str], public: Iterable[str] = ()) -> None:
+    """From now on, hide the credentials that those hold wherever they stand."""
+    values = {secret for name, value in variables.items() for secret in _secrets_in(name, value)}
+    for value in (value for value in values.difference(public) if len(value) >= _SHORTEST):
+        spelt = (
+            value,
+            quote(value, safe=""),
+            quote(value),
+            quote_plus(value),
+            json.dumps(value)[1:-1],
+        )
+        for form in {*spelt, *_in_base64(value)}:
+            if form not in _known.setdefault(form[:_START], []):
+                _known[form[:_START]].append(form)
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    if url := _URL.search(value):
+        yield unquote(url["password"] or "")
+        yield from filter(_is_random, _PART.findall(f"{url['user'] or ''} {url['rest']}"))
+    elif value.startswith("/") or name.upper() in ("PWD", "OLDPWD"):
+        return
+    elif is_secret(name) or (_GUARDED.search(name) and _is_random(value)):
+        # As in `Bearer abc`, and a key of several lines.
+        yield from (value, *filter(_is_random, value.split()))
+
+
+def _is_random(text: str) -> bool:
+    return len(text) >= _START and bool(
+        re.search(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z]{2}[a-z]", text)
+    )
+
+
+def _in_base64(value: str) -> Iterator[str]:
+    """The letters that it alone decides, at each of the three places where it may begin."""
+    data = value.encode(errors="replace")
+    for skip in range(3):
+        if len(whole := data[skip:][: (len(data) - skip) // 3 * 3]) >= _SHORTEST:
+            yield base64.b64encode(whole).decode()
+
+
+def has_known(texts: Iterable[str]) -> bool:
+    whole = "\n".join(texts) if _known else ""
+    return any(start in whole for start in _known)
+
+
+def hide_known(text: str) -> str:
+    for start, forms in _known.items():
+        if start in text:
+            head, *rests = text.split(start)
+            ends = [form[len(start) :] for form in forms]
+            cuts = (max(len(commonprefix([end, rest])) for end in ends) for rest in rests)  # noqa: RUF071
+            text = HIDDEN.join([head, *(rest[cut:] for rest, cut in zip(rests, cuts, strict=True))])
+    return text
+
 
 def is_secret(name: str) -> bool:
     """Whether a field, header or variable of this name holds a credential."""
@@ -56,7 +127,7 @@ def is_secret(name: str) -> bool:
 
 
 def redact(text: str) -> str:
-    lower = text.lower()
+    lower = (text := hide_known(text)).lower()
     if "://" in text and "@" in text:
         text = _URL_PASSWORD.sub(rf"\1{HIDDEN}", text)
     if "k_live_" in text or "k_test_" in text or "whsec_" in text:

@@ -1,7 +1,7 @@
 """A target: what a `crashsweep.toml` says, settled into frozen data. Durations are seconds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -43,6 +43,8 @@ class Route:
     status: int | None = None
     reply: Any = None
     idempotency: Source | Literal["none", "natural"] = IDEMPOTENCY_KEY
+    # The target says so, and it is not just the default.
+    key_declared: bool = field(default=False, compare=False)
     key_ttl: float | None = None
     replay_errors: bool = False
     takes: float = 0
@@ -56,6 +58,8 @@ class Route:
     varies: tuple[str, ...] = ()
     # The route whose effects this one's count with.
     same_as: str | None = None
+    # Its effects may come before or after those of other routes.
+    any_order: bool = False
 
     @classmethod
     def assumed(cls, method: str, path: str, host: str | None = None) -> "Route":
@@ -67,8 +71,7 @@ class Route:
         return cls(method, path, host, effect=method in ("POST", "PATCH"))
 
     def may_vary(self, field: str) -> bool:
-        """A name covers the fields below it too."""
-        return any(fnmatchcase(f"{field}.", f"{glob}.*") for glob in self.varies)
+        return covers(self.varies, field)
 
     @property
     def name(self) -> str:
@@ -189,6 +192,8 @@ class Accept:
     # The ends of a window, each a side and a point. Both are in it.
     start: tuple[str, str] | None = None
     end: tuple[str, str] | None = None
+    # The routes, tables, keys and queries whose findings it covers. With none, it may cover one.
+    about: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -233,6 +238,10 @@ class Target:
     env_file: Mapping[str, str] = field(default_factory=dict)
     webhooks: tuple[Webhook, ...] = ()
     image: Image | None = None
+    # Globs over the tables, keys and columns that may end otherwise than in a clean run.
+    varies: tuple[str, ...] = ()
+    # The app may run where it cannot be kept from real hosts.
+    unconfined: bool = False
 
     @property
     def folder(self) -> Path:
@@ -245,6 +254,11 @@ class Target:
 def fill(text: str, names: Mapping[str, str]) -> str:
     """Replace the known names in braces. Other braces stay."""
     return re.sub(r"\{(\w+)\}", lambda found: names.get(found[1], found[0]), text)
+
+
+def covers(globs: Iterable[str], name: str) -> bool:
+    """A dotted name covers those below it too."""
+    return any(fnmatchcase(f"{name}.", f"{glob}.*") for glob in globs)
 
 
 def is_target_file(name: str) -> bool:

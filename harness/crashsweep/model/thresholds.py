@@ -16,8 +16,8 @@ ON_TIME = 0.9
 RECORDING = 0.3
 # A job that paused in its clean run gets this many steps over that pause, and a quarter more.
 PAUSE_STEPS = 2000
-# The polls that a replay gives a job which is not over: while a process that the fault hit lives,
-# and once none does.
+# The polls that a replay gives a job which is not over: if a process that the fault hit has written
+# since and lives on, and otherwise.
 REPLAY_POLLS, REPLAY_POLLS_AFRESH = 1000, 60
 # A client's heartbeats that are filled in after it last sent anything. A long step takes two.
 SILENT_BEATS = 4
@@ -58,6 +58,8 @@ PEER_PATIENCE = 60.0
 
 # The longest gap between two scheduled runs while nothing happens, and once the job is over.
 RUN_GAP, RUN_GAP_WHEN_OVER = 3600.0, 6 * 3600.0
+# The pause before a process that has exited is started again doubles from the one to the other.
+RESTART_PAUSE, LONGEST_RESTART_PAUSE = 0.1, 300.0
 # No scheduled run starts while this many of its kind have not ended.
 OVERLAP = 3
 # How long `web` has to answer. A client that retries does so this often, with doubling pauses.
@@ -78,6 +80,10 @@ RECENT = 60.0
 RENEWALS = 50
 # A loop with more turns than this is swept at its first, a middle and its last.
 TURNS = 3
+# How often a turn may hold the operation that it begins with.
+ALIKE_IN_A_TURN = 8
+# How long a job's call is held, for an idle write to come while the worker has the job.
+HELD_FOR_AN_IDLE_WRITE = 60.0
 # The writes of a clean run after which the stores are read, to see what each changed.
 WRITES_READ = 300
 # Shorter text turns up by chance, so it is an id only as a whole argument.
@@ -103,12 +109,19 @@ STORM_ATTEMPTS, STORM_WINDOW = 10, 10.0
 EQUAL_PAUSES, EQUAL_RATIO, JITTERED_PAUSES, JITTERED_RATIO = 3, 1.1, 5, 2.2
 # What a pause may be short by.
 SLACK = 0.1
-# Two dates this close may both be "now", or the same time from now.
-DATE_SLACK = 3 * 86_400.0
+# A shorter value that each job stores anew may equal another by chance. A value with more
+# candidates than this is held to none.
+SHORTEST_FRESH, CANDIDATES = 4, 50
+# After the horizon, the clock leaps this far to see whether an unfinished job is yet to run again.
+OVERTIME = 15 * 86_400.0
 # The rows of a table, or the entries of a key, that are read.
 MAX_ROWS = 2000
 # Further clean runs that must agree on a value before a trial is blamed for changing it.
 CONTROLS = 5
+# In those, the run begins this much later in the day; the workers start late; replies are slow.
+LATER_IN_THE_DAY, LATE_START, SLOW_REPLY = 14 * 3600 + 37 * 60 + 11.0, 97.0, 1.1
+# The runs in which a point that only some clean runs have is waited for.
+TRIES = 16
 # A shortcut is blamed for a failure once this many runs have it by turns with and without it.
 RUNS = 8
 

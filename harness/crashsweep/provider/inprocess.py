@@ -33,6 +33,7 @@ from crashsweep.provider.verdicts import (
     criteria_of,
     doubts_about,
     findings_of,
+    undeclared_keys,
 )
 
 __all__ = ["InProcessProvider"]
@@ -223,6 +224,7 @@ class InProcessProvider:
             for _ in range(CONTROLS):
                 cleans.append((yield from run("a further clean run")))
             judged = self._judged(trials, cleans)
+        doubts += undeclared_keys(trials, criteria_of(cleans, self._routes))
         if refused := self._guard.take():
             # A finding may be the refusal's doing, and not the job's.
             judged, doubts = tuple(trials), refused + doubts

@@ -13,7 +13,7 @@ from email.utils import formatdate
 from typing import Any
 
 from crashsweep.model.exchange import Call, CallOutcome, Failure
-from crashsweep.model.secrets import redact
+from crashsweep.model.secrets import hide_known, redact
 from crashsweep.model.target import Route, Target
 from crashsweep.provider import keys, replies
 from crashsweep.provider.fields import as_text
@@ -373,21 +373,26 @@ class Ledger:
             refused = outcome == "refused" and not attempt.failure
             status = 250 if response.succeeded else 550 if refused or _is_permanent(status) else 451
             pause = ""
+        key = keys.offered_key(route, request)
+        stopped = outcome in ("replayed", "rejected") and not attempt.stored
+        by_key = stopped and attempt.slot in attempt.trial.keys and route.idempotency != "natural"
         call = Call(
             number=len(calls) + 1,
             at=attempt.at,
-            route=route.name,
+            route=hide_known(route.name) if attempt.match.assumed else route.name,
             path=redact(request.path),
             status=status,
             outcome=outcome,
             fields=replies.kept_fields(attempt.values),
-            key=keys.offered_key(route, request),
+            key=key and hide_known(key),
             key_expired=attempt.key_expired,
             effect=stored.effect if stored else None,
             references=stored.references if stored else (),
             retry_after=float(pause) if pause.isdecimal() else None,
             assumed=attempt.match.assumed,
             reply=replies.kept_reply(response),
+            key_assumed=by_key and not (route.key_declared or attempt.preset),
+            ordered=outcome == "refused" and not attempt.stored,
         )
         calls.append(call)
         response = response.with_header("Date", formatdate(self._wall(), usegmt=True))

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from itertools import islice
 from typing import Any
 
-from crashsweep.model.secrets import HIDDEN, is_secret, redact
+from crashsweep.model.secrets import HIDDEN, hide_known, is_secret, redact
 from crashsweep.model.target import Route
 from crashsweep.provider.fields import as_text, flatten
 from crashsweep.provider.message import Response
@@ -50,7 +50,7 @@ def references_in(response: Response, route: Route, values: Mapping[str, Any]) -
             is_id = re.search(r"(^|[._])(id|sid|uuid)$|[a-z]I[dD]$|^latest_charge$", name)
             names_it = bool(is_id) and value not in (None, "") and as_text(value) not in given
         if names_it:
-            found.append(as_text(value)[:MAX_VALUE])
+            found.append(hide_known(as_text(value)[:MAX_VALUE]))
     return tuple(dict.fromkeys(found))[:MAX_FIELDS]
 
 
@@ -72,7 +72,7 @@ def phrase(status: int) -> str:
 
 def kept_fields(values: Mapping[str, Any]) -> dict[str, str]:
     return {
-        _storable(name): as_text(_kept(value, name))
+        hide_known(_storable(name)): as_text(_kept(value, name))
         for name, value in islice(values.items(), MAX_FIELDS)
     }
 
@@ -85,12 +85,14 @@ def kept_reply(response: Response) -> Any:
 
 def _kept(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _kept(item, key) for key, item in value.items()}
+        return {hide_known(key): _kept(item, key) for key, item in value.items()}
     if isinstance(value, list):
         return [_kept(item, name) for item in value]
     if name and is_secret(name):
         return HIDDEN
-    return redact(_storable(value)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return redact(_storable(value))
+    return value if hide_known(str(value)) == str(value) else HIDDEN
 
 
 def _storable(text: str) -> str:

@@ -1,5 +1,6 @@
 """Judges a sweep over one function, from the provider's calls alone."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,6 +9,7 @@ from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import build_baseline
 from crashsweep.analysis.checks.endings import LOST
 from crashsweep.analysis.checks.judge import judge
+from crashsweep.analysis.checks.keys import undeclared_key
 from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, Job, Observation
@@ -73,7 +75,11 @@ def criteria_of(cleans: Sequence[FunctionTrial], routes: Sequence[Route]) -> Cri
 
 def _history(trial: FunctionTrial) -> History:
     final = Observation(0, "final", [{}], [trial.escalated], [[]], stores=[[]])
-    return History(trial.id, DEFAULT_CASE, "real", 0, (Job({}),), (*trial.calls, final))
+    # The calls are timed from the machine's start.
+    began = time.time() - time.monotonic()
+    return History(
+        trial.id, DEFAULT_CASE, "real", 0, (Job({}),), (*trial.calls, final), began=began
+    )
 
 
 def doubts_about(clean: FunctionTrial, again: FunctionTrial) -> Iterator[str]:
@@ -85,6 +91,10 @@ def doubts_about(clean: FunctionTrial, again: FunctionTrial) -> Iterator[str]:
         yield "none of the function's requests is an effect, so there is nothing to check"
     elif [call.route for call in clean.calls] != [call.route for call in again.calls]:
         yield "a second clean run made other requests; pass reset= to restore the function's state"
+
+
+def undeclared_keys(trials: Sequence[FunctionTrial], criteria: Criteria) -> Iterator[str]:
+    return filter(None, (undeclared_key(_history(trial), criteria) for trial in trials))
 
 
 def findings_of(trial: FunctionTrial, criteria: Criteria) -> Iterator[str]:

@@ -41,6 +41,9 @@ class Watcher(Protocol):
 
     def answered(self, connection: "Connection", message: Message, reply: Reply) -> bool: ...
 
+    def defer(self, connection: "Connection") -> None:
+        """Something is held, to be released once everything sleeps."""
+
     def garbled(self, connection: "Connection", error: WireError) -> None: ...
 
     def closed(self, connection: "Connection") -> None: ...
@@ -238,6 +241,9 @@ class Connection:
             piece = self._outgoing.popleft()
             if piece.message and self._watcher.sending(self, piece.message):
                 self._held_request = piece
+            elif piece.wakes_another:
+                self._held_request = piece
+                self._watcher.defer(self)
             else:
                 batch.append(piece)
         self._forward(batch)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crashsweep.model.plan import DATA_LOST, HELD, WORKER
-from crashsweep.model.result import CaseResult, Landing, PointSummary
+from crashsweep.model.result import CaseResult, Finding, Landing, PointSummary
 from crashsweep.model.target import DEFAULT_CASE
 from crashsweep.report.grid import Position
 
@@ -13,7 +13,10 @@ _Values = dict[str, str | Sequence[str] | None]
 
 
 def entry_for(
-    check: str, case: CaseResult, landings: Sequence[Landing], places: Sequence[Position]
+    findings: Sequence[Finding],
+    case: CaseResult,
+    landings: Sequence[Landing],
+    places: Sequence[Position],
 ) -> str:
     """`places` are in job order. A trial of several faults has none."""
     variants, processes = {at.variant for at in landings}, {at.process for at in landings}
@@ -25,7 +28,9 @@ def entry_for(
         None in (where.get("from", ""), where.get("to", "")) and others
     )
     values: _Values = {
-        "check": check,
+        "check": findings[0].check,
+        "route": list(dict.fromkeys(route for finding in findings for route in finding.routes)),
+        "place": list(dict.fromkeys(finding.place for finding in findings if finding.place)),
         "fault": list(dict.fromkeys(at.fault for at in landings)),
         "variant": variants.pop() if variants in ({HELD}, {DATA_LOST}) else None,
         "process": None if plain and others.isdisjoint(at.point for at in landings) else process,

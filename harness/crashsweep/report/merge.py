@@ -110,7 +110,10 @@ def _summed(reports: Sequence[Report]) -> tuple[AcceptUse, ...]:
             key = use.target, use.entry, seen[use.target, use.entry]
             if so_far := totals.get(key):
                 use = replace(
-                    use, ran=so_far.ran + use.ran, occurred=so_far.occurred + use.occurred
+                    use,
+                    ran=so_far.ran + use.ran,
+                    occurred=so_far.occurred + use.occurred,
+                    covered=tuple(sorted({*so_far.covered, *use.covered})),
                 )
             totals[key] = use
     return tuple(totals.values())

@@ -1,5 +1,6 @@
 """The sentences that every format shares. They are raw text: each format escapes them its way."""
 
+import math
 from collections import Counter
 from typing import Literal
 
@@ -59,6 +60,10 @@ def notes(report: Report, *, full: bool = True) -> list[str]:
     of_trials = Counter(note for trial in report.trials for note in trial.notes)
     used = Counter(name for trial in report.trials for name in trial.shortcuts).most_common()
     found = [*report.notes, *(f"in {count(n, 'trial')}, {note}" for note, n in of_trials.items())]
+    # The longest comes last, and so stands.
+    kept = sorted((s, route) for trial in report.trials for route, s in trial.keys_kept.items())
+    for route, seconds in sorted({route: seconds for seconds, route in kept}.items()):
+        found.append(f"{route} must keep a key for at least {spell(max(math.ceil(seconds), 1))}")
     if full:
         return found + [f"shortcut in {count(n, 'trial')}: {shortcut(name)}" for name, n in used]
     listed = ", ".join(f"{name} ({number:,})" for name, number in used)
@@ -142,6 +147,8 @@ def unexplained(report: Report) -> list[TrialResult]:
 
 
 def stale(use: AcceptUse) -> str:
+    if use.covered[1:]:
+        return f"it covers {' and '.join(use.covered)}; name what it is for, as `route` or `place`"
     if not use.matches:
         return "it matches no trial; correct it or remove it"
     return f"the failure no longer occurs in {count(use.matches, 'matching trial')}; remove it"

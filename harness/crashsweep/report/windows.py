@@ -197,7 +197,9 @@ def _window(
         trials=tuple(trials),
         trial=trial,
         story=origins.of(trial),
-        accept=entry_for(finding.check, grid.case, landings, places) if landings else "",
+        accept=entry_for([finding, *said.values()], grid.case, landings, places)
+        if landings
+        else "",
         title=finding.message,
         also=tuple(other.message for k, other in said.items() if k != key),
         sources=tuple(dict.fromkeys(filter(None, ends))),

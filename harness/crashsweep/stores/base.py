@@ -83,7 +83,6 @@ class Stored:
     """One table or key. `model.history.Place` says what the fields mean."""
 
     rows: list[dict[str, Any]]
-    query: str
     serial: tuple[str, ...] = ()
     fleeting: bool = False
     whole: bool = True

@@ -41,10 +41,10 @@ def traces(queues: Mapping[str, Messages], ids: Sequence[str]) -> list[tuple[str
     )
 
 
-def stored(store: str, name: str, messages: Messages, *, fleeting: bool = False) -> Stored:
-    whole, query = len(messages) <= MAX_ROWS, json.dumps(f"{shlex.quote(name)} {{job}}")
+def stored(messages: Messages, *, fleeting: bool = False) -> Stored:
+    whole = len(messages) <= MAX_ROWS
     shown = messages if whole else [{"size": len(messages)}]
-    return Stored(shown, f"{{ {store} = {query} }}", fleeting=fleeting, whole=whole)
+    return Stored(shown, fleeting=fleeting, whole=whole)
 
 
 def _searchable(message: dict[str, Any]) -> str:

@@ -1,10 +1,11 @@
 """Every store. The target file, its schema, `doctor`, the lanes and the report all ask here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from crashsweep.hosting.choose import Backend
 from crashsweep.hosting.program import Program
-from crashsweep.model.target import Service
+from crashsweep.model.secrets import keep_secret
+from crashsweep.model.target import Service, Target
 from crashsweep.stores.base import Store, StoreServer
 from crashsweep.stores.mysql.store import Mysql
 from crashsweep.stores.postgres.store import Postgres
@@ -21,6 +22,13 @@ def spellings() -> dict[str, str]:
     """The store that each name and alias means."""
     aliases = {alias: store.name for store in STORES.values() for alias in store.aliases}
     return {name: name for name in STORES} | aliases
+
+
+def keep_secrets_of(target: Target, inherited: Mapping[str, str]) -> None:
+    """The words that the harness itself uses for its stores are none, whatever holds them."""
+    public = [*spellings(), *(part for store in STORES.values() for part in store.parts().values())]
+    for variables in (inherited, target.env_file, target.env, *(c.env for c in target.cases)):
+        keep_secret(variables, public)
 
 
 def service_of(spelling: str) -> Service:

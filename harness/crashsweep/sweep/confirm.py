@@ -64,12 +64,12 @@ def _care_after(last: Judged, given: Care | None, baseline: Baseline, polls: int
     run, blind, had = last.run, last.run.blind, given or Care()
     if last.failures - WITNESSED or last.judgement.doubt:
         # Long steps may have kept something from happening.
-        wanted = thresholds.REPLAY_POLLS if blind.hurt else thresholds.REPLAY_POLLS_AFRESH
+        wanted = thresholds.REPLAY_POLLS if blind.marked else thresholds.REPLAY_POLLS_AFRESH
     elif blind.may_remember and not last.failures:
         # No store shows what a process means to repeat, unless it has given the job to a person.
         wanted = thresholds.REPLAY_POLLS if {*last.judgement.endings} == {"escalated"} else polls
     else:
-        wanted = 0
+        wanted = thresholds.REPLAY_POLLS if blind.flagged and not last.failures else 0
     more = Care(
         windows=had.windows if given else blind.windows,
         polls=max(had.polls, min(wanted, polls)),
@@ -119,4 +119,5 @@ def _late(finding: Finding) -> Complaint:
     return Complaint(
         f"{finding.message}, each time that timers were late, and never when they were not",
         f"a long pause of the worker would do the same: {finding.fix}",
+        finding.routes,
     )

@@ -8,18 +8,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.config.options import Options
 from crashsweep.hosting.choose import choose_backend, prepare
 from crashsweep.lane.messages import RigConfig
-from crashsweep.model.errors import CannotRun, NeedsColdStarts, ServersKeepRealTime, Unconfined
+from crashsweep.model.errors import CannotRun, NeedsColdStarts, ServersKeepRealTime
 from crashsweep.model.target import BackendName, ClockName, Target
 from crashsweep.stores.registry import programs
+from crashsweep.system.intercept import unavailable
 
 HORIZONS = {"virtual": 24 * 3600.0, "real": 60.0}
 _UNCONFINED = (
-    "the app cannot be kept from real hosts, since {}. Only proxy variables lead it to the fake "
-    "provider, and `address` does not work: sweep it with no live credentials"
+    "the app cannot be kept from real hosts, since {}. Only proxy variables are sure to lead it "
+    "to the fake provider"
+)
+_ALLOW = (
+    "To run it all the same, give it no live credentials, and put unconfined = true at the top of "
+    "the target file"
 )
 
 
@@ -40,13 +44,15 @@ class Mode:
 
             images = pod.prepare(target.image, wanted, self._say, options.network)
         else:
+            if why := unavailable():
+                if not target.unconfined:
+                    raise CannotRun(f"{_UNCONFINED.format(why)}. {_ALLOW}")
+                self._note(_UNCONFINED.format(why))
             backend, images = choose_backend(options.backend), None
             prepare(backend, wanted, self._say, options.network)
-        if loose := None if images else unavailable():
-            self._note(_UNCONFINED.format(loose))
         warm = options.start == "warm" or (options.start == "auto" and not options.exhaustive)
         exact = options.clock == "exact"
-        config = RigConfig("virtual", backend, options.network, exact, 0, loose, warm, images)
+        config = RigConfig("virtual", backend, options.network, exact, 0, warm, images)
         return self._on(config, "real" if options.clock == "real" else "virtual")
 
     def after(self, config: RigConfig, error: CannotRun) -> RigConfig:
@@ -57,12 +63,6 @@ class Mode:
                 raise CannotRun(f"--start warm is not possible: {error}") from None
             self._note(f"processes start cold, since {error}")
             return replace(config, warm=False)
-        if isinstance(error, Unconfined):
-            loose = f"{error.args[0]} does not use the preloaded library"
-            self._note(_UNCONFINED.format(loose))
-            config = replace(config, unconfined=loose)
-            if not error.args[1] or config.clock == "real":
-                return config
         if isinstance(error, ServersKeepRealTime) and self._may_go_local(config):
             with suppress(CannotRun):
                 prepare("local", programs(self._target.services), self._say, options.network)

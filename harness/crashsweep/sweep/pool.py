@@ -58,9 +58,20 @@ class LanePool:
         return self._use(lambda lane: lane.ask(request))
 
     def run(
-        self, baseline: Baseline, plan: Plan, care: Care | None = None, start: Start = "cold"
+        self,
+        baseline: Baseline,
+        plan: Plan,
+        care: Care | None = None,
+        start: Start = "cold",
+        on_broken: Callable[[RunResult], None] = lambda run: None,
     ) -> RunResult:
-        return self._use(lambda lane: lane.run(baseline, messages.RunTrial(plan, care, start)))
+        def once(lane: LaneClient) -> RunResult:
+            if (run := lane.run(baseline, messages.RunTrial(plan, care, start))).broken:
+                on_broken(run)
+                raise RigFailure(run.trouble)
+            return run
+
+        return self._use(once)
 
     def close(self) -> None:
         with self._lock:

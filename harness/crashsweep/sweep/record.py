@@ -110,7 +110,7 @@ class Recorder:
         def learn(case: Case, profile: IdleProfile) -> IdleProfile:
             return self.watches.of_the_day(case, profile) if settled and self._watched else profile
 
-        one = partial(record_case, self.lanes, learn=learn)
+        one = partial(record_case, self.lanes, learn=learn, varies=self.target.varies)
         recorded = list(self.threads.map(one, self.target.cases, profiles))
         self.recorded = self._proven(self._judged(recorded, settled), recorded)
 
@@ -119,19 +119,20 @@ class Recorder:
         baselines = [baseline for baseline, _, _ in recorded]
         routes = {route.name: route for route in routes_of(target)}
         escalates, queries = target.escalated is not None, list(target.state.values())
+        expects = {case.name: _expect(target, case) for case in target.cases}
         by_case, cases, problems = {}, {}, {}
         for case, (baseline, first, second) in zip(target.cases, recorded, strict=True):
             criteria = Criteria(
                 baseline, baselines, routes, escalates, self.horizon_trusted, queries
             )
             by_case[case.name], cases[case.name] = criteria, _summary(target, criteria)
-            flaws = fitness.flaws(target, _expect(target, case), criteria, first, second)
+            flaws = fitness.flaws(target, expects, criteria, first, second)
             if flaw := next(flaws, None):
                 where = f"case {case.name}: " if len(target.cases) > 1 else ""
                 problems[case.name] = Problem(
                     shown(target.path), flaw[0], where + flaw[1] + _last_output(first)
                 )
-        notes = (*filter(None, [setup.disclosure]), *fitness.uncalled(target, criteria))
+        notes = tuple(filter(None, [setup.disclosure]))
         costs = {baseline.case: first.real_s for baseline, first, _ in recorded}
         starts = Starts(config.warm)
         return RecordedTarget(
@@ -168,6 +169,7 @@ def record_case(
     case: Case,
     profile: IdleProfile,
     learn: Callable[[Case, IdleProfile], IdleProfile] = lambda case, profile: profile,
+    varies: tuple[str, ...] = (),
 ) -> RecordedCase:
     def twice() -> tuple[Recording, Recording]:
         first = lanes.ask(RecordClean(case, profile, None))
@@ -178,10 +180,12 @@ def record_case(
     if (better := corrected(profile, first, second)) != profile:
         if better.varying != profile.varying:
             idle = lanes.ask(RecordIdle(case, frozenset(better.varying)))
-            better = learn(case, replace(idle, tokens=idle.tokens | better.tokens))
+            better = learn(
+                case, replace(idle, tokens=idle.tokens | better.tokens, telling=better.telling)
+            )
         profile = better
         first, second = twice()
-    return build_baseline(profile, first, second), first, second
+    return build_baseline(profile, first, second, varies), first, second
 
 
 def _expect(target: Target, case: Case) -> Expect:

@@ -10,6 +10,7 @@ from crashsweep.model import shortcuts
 from crashsweep.model.history import Fired, History
 from crashsweep.model.plan import ENQUEUE, Plan
 from crashsweep.model.result import Landing, TrialResult
+from crashsweep.model.secrets import hide_known
 from crashsweep.sweep.confirm import Confirmed
 from crashsweep.sweep.session import Session
 
@@ -37,7 +38,8 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
         )
         judgement = replace(judgement, findings=(*judgement.findings, *late))
         session.archive.save(replace(runs[0].run.history, id=f"{plan.id} late"), runs[0].run.logs)
-    verdict = verdict_of(judgement.findings, judgement.doubt, session.options.strict)
+    doubt = judgement.doubt or judgement.undeclared
+    verdict = verdict_of(judgement.findings, doubt, session.options.strict)
     telling = verdict != "pass" or judgement.findings
     result = TrialResult(
         id=plan.id,
@@ -49,7 +51,7 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
         real_s=round(runs[0].run.real_s, 3),
         virtual_s=round(history.duration, 3),
         endings=judgement.endings,
-        reason=judgement.doubt if verdict == "inconclusive" else None,
+        reason=doubt if verdict == "inconclusive" else None,
         flaky=confirmed.flaky,
         replay=_replay(session, plan),
         saved=session.archive.save(history, shown.run.logs),
@@ -57,6 +59,7 @@ def publish(session: Session, plan: Plan, confirmed: Confirmed) -> Performed:
         logs={name: _tail(log) for name, log in shown.run.logs.items() if telling and log},
         shortcuts=history.shortcuts,
         notes=judgement.notes,
+        keys_kept=judgement.keys_kept if verdict == "pass" else {},
     )
     return Performed(plan, result, history, judgement)
 
@@ -65,11 +68,13 @@ def shared(session: Session, done: Performed, equal: Plan) -> TrialResult:
     landings = landings_of(equal, None)
     accepts = session.target.accepts
     findings = with_accepts(done.judgement.findings, accepts, session.points[equal.case], landings)
+    verdict = verdict_of(findings, done.judgement.undeclared, session.options.strict)
     return TrialResult(
         id=equal.id,
         target=done.result.target,
         case=equal.case,
-        verdict=verdict_of(findings, None, session.options.strict),
+        verdict=verdict,
+        reason=done.judgement.undeclared if verdict == "inconclusive" else None,
         faults=landings,
         findings=findings,
         endings=done.result.endings,
@@ -91,7 +96,7 @@ def _replay(session: Session, plan: Plan) -> str:
     words += ["--strict"] if options.strict else []
     for name, value in options.env:
         words += ["--env", f"{name}={value}"]
-    return shlex.join(words)
+    return shlex.join(map(hide_known, words))
 
 
 def stalled(judgement: Judgement) -> bool:

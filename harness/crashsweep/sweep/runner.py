@@ -9,7 +9,7 @@ from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import recovery_points
 from crashsweep.analysis.checks.accepts import failing, with_accepts
 from crashsweep.analysis.checks.catalogue import COMPARING, WITNESSED
-from crashsweep.analysis.checks.judge import Check, Judgement, judge
+from crashsweep.analysis.checks.judge import Check, Judgement, compares, judge, witnessed
 from crashsweep.analysis.checks.liveness import died_idle, may_have_stalled, wants_probe
 from crashsweep.lane.messages import Care, RunResult, Start
 from crashsweep.model import shortcuts
@@ -17,6 +17,7 @@ from crashsweep.model.errors import CannotRun, OwnBug, RigFailure
 from crashsweep.model.history import Fired, History
 from crashsweep.model.plan import Fault, Plan
 from crashsweep.model.result import TrialResult
+from crashsweep.model.thresholds import TRIES
 from crashsweep.sweep.confirm import Confirmed, Judged, confirm, spell, unconfirmed
 from crashsweep.sweep.plans import EquivalentTrials, aim
 from crashsweep.sweep.results import Performed, landings_of, publish, shared, stalled
@@ -99,9 +100,12 @@ class TrialRunner:
         attempt = partial(self._attempt, plan, criteria)
         learnt = partial(session.recorder.learnt, criteria, self._aside)
         first = attempt(None, True)
-        evident = first.failures & WITNESSED or (first.failures and not first.run.blind.waited)
+        # The runs that a value is held to may themselves need a minute of the calendar, or a count.
+        plain = first.failures - COMPARING
+        evident = plain & WITNESSED or (plain and not first.run.blind.waited)
         if first.failures:
-            so_far = first if evident else unconfirmed(first, f"{NOT_REPLAYED}: {spell(first)}")
+            seen = evident or first.failures & WITNESSED
+            so_far = first if seen else unconfirmed(first, f"{NOT_REPLAYED}: {spell(first)}")
             result = publish(session, plan, Confirmed(so_far, [first])).result
             self._on_failure(replace(result, notes=(*result.notes, NOT_REPLAYED)), False)
         if not evident and (wider := learnt(counts=first.run.blind.waited)) is not criteria:
@@ -115,7 +119,7 @@ class TrialRunner:
         if any(run.failures for run in confirmed.runs):
             self._on_failure(done.result, True)
         waited = any(run.run.blind.waited for run in confirmed.runs)
-        if confirmed.shown.failures & WITNESSED:
+        if confirmed.shown.failures & WITNESSED - COMPARING:
             self._witnessed[plan.id], waited = done, False
         if (wider := learnt(counts=waited)) is not criteria:
             return self._confirmed(plan, wider)
@@ -140,16 +144,16 @@ class TrialRunner:
         start = start if session.recorded.starts.warm else "cold"
         if session.options.exhaustive:
             care = replace(care or Care(), polls=self._polls, everywhere=True)
+        broken: list[RunResult] = []
+        seldom = any(each.point and each.point.sometimes for each in plan.injections)
         try:
-            run = session.lanes.run(criteria.baseline, plan, care, start)
-            judgement = (
-                Judgement(doubt=run.trouble)
-                if run.trouble
-                else judge(run.history, criteria, self._checks)
-            )
-            if any(finding.check in COMPARING for finding in judgement.findings):
-                wider = session.recorder.controls.widen(criteria, session.lanes)
-                judgement = judge(run.history, wider, self._checks)
+            for _ in range(TRIES if seldom else 1):
+                run = session.lanes.run(criteria.baseline, plan, care, start, broken.append)
+                judgement = self._judge(run, criteria)
+                if judgement.findings or not run.history.unfired:
+                    break
+                # A copy may draw the same random numbers each time.
+                start = "cold"
         except RigFailure as error:
             if self.stopped:
                 raise
@@ -158,9 +162,22 @@ class TrialRunner:
             trouble = f"the harness failed{often}, and not the worker: {error}"
             run = RunResult(History(plan.id, plan.case, clock, horizon, (), ()), {}, 0, trouble)
             judgement = Judgement(doubt=trouble)
+        for earlier in broken:
+            if (seen := self._judge(earlier, criteria)).findings:
+                run, judgement = earlier, seen
         landings = landings_of(plan, run.history)
         findings = with_accepts(
             judgement.findings, session.target.accepts, session.points[plan.case], landings
         )
         failures = failing(findings, session.options.strict)
         return Judged(run, replace(judgement, findings=findings), failures)
+
+    def _judge(self, run: RunResult, criteria: Criteria) -> Judgement:
+        def against(each: Criteria) -> Judgement:
+            if run.trouble:
+                return witnessed(run.history, each, run.trouble)
+            return judge(run.history, each, self._checks)
+
+        if compares(judgement := against(criteria), criteria):
+            return against(self._session.recorder.controls.widen(criteria, self._session.lanes))
+        return judgement

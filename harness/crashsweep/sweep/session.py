@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from crashsweep.model import thresholds
 from crashsweep.model.errors import NeedsColdStarts, UsageError, WrongMode, nearest
 from crashsweep.model.result import Progress, Report
 from crashsweep.model.target import Case, Target
-from crashsweep.stores.registry import STORES
+from crashsweep.stores.registry import STORES, keep_secrets_of
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.cache import Cache
 from crashsweep.sweep.mode import Mode
@@ -117,6 +118,7 @@ def open_session(
     limits = target.limits if options.polls is None else replace(target.limits, polls=options.polls)
     target = replace(target, env={**target.env, **env}, cases=cases, limits=limits)
     target = with_image(target, options)
+    keep_secrets_of(target, os.environ)
 
     def start(config: RigConfig, setup: SetupSnapshot | None, running: ExitStack) -> LanePool:
         opening = Open(target, config, setup, STORES, archive.unfinished)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from crashsweep.analysis.baseline.outcome import Criteria
 from crashsweep.analysis.baseline.points import missing_from
-from crashsweep.analysis.checks.catalogue import COMPARING
-from crashsweep.analysis.checks.judge import judge
+from crashsweep.analysis.checks.judge import compares, judge
 from crashsweep.lane.messages import RunResult
 from crashsweep.model.plan import Plan
 from crashsweep.sweep.controls import Controls
@@ -36,9 +35,7 @@ def prove(
     for _ in range(2):
         run = lanes.run(baseline, Plan(baseline.case), None, "proving")
         # The two clean runs may have agreed on a value by chance.
-        if not run.trouble and any(
-            f.check in COMPARING for f in judge(run.history, criteria).findings
-        ):
+        if not run.trouble and compares(judge(run.history, criteria), criteria):
             criteria = controls.widen(criteria, lanes)
         if why := _difference(run, criteria):
             return f"a warm run with no fault differs from a cold one: {why}"

@@ -47,7 +47,7 @@ class Watches:
         learnt = with_rhythm(day, polls, self._setup.epoch, self._target.schedules)
         if not (learnt.minutes or learnt.counted):
             return profile
-        return replace(learnt, tokens=learnt.tokens | profile.tokens)
+        return replace(learnt, tokens=learnt.tokens | profile.tokens, telling=profile.telling)
 
     def _watch(self, case: Case, profile: IdleProfile, aside: Aside, *, polling: bool) -> Watched:
         # Cases with the same variables have the same idle worker.
@@ -77,7 +77,9 @@ class Watches:
     def _fill(self, file: Path, key: str, request: WatchIdle) -> None:
         target, setup, entry = self._target, self._setup, None
         # No trace shows what these read: a fake, a server past the relay, or a run from a copy.
-        unseen = target.schedules or target.direct or any(each.app for each in target.providers)
+        unseen = (
+            request.profile.exiting or target.direct or any(each.app for each in target.providers)
+        )
         if self._cache.usable and not unseen:
             given = key, replace(target, accepts=()), self._lanes.config, setup.epoch, setup.made
             if (entry := self._cache.entry("watches", given)).restore(file.parent) is None:

@@ -1,25 +1,19 @@
 """Which files a command and its descendants look at, in any language: seccomp shows each call."""
 
 import ctypes
-import errno
-import fcntl
 import os
-import platform
 import re
-import select
-import socket
-import struct
-import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
+
+from crashsweep.system import intercept
 
 
 class _Call(NamedTuple):
-    numbers: tuple[int | None, int | None]  # on x86-64, and on AArch64
+    numbers: intercept.Numbers
     # Which arguments are paths. With `at`, the argument before each is its folder.
     paths: tuple[int, ...]
     at: bool = False
@@ -44,12 +38,7 @@ _CALLS = (
     _Call((266, 36), (2,), True, "write"),  # symlinkat
     _Call((217, 61), (), does="list"),  # getdents64
 )
-# The column in `numbers`, the kernel's name for the machine, and the number of seccomp itself.
-_MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
-_IO_URING_SETUP = 425
-_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_NOTICE = struct.Struct("QIIiIQ6Q")
+_BY_NUMBERS = {call.numbers: call for call in _CALLS}
 _AT_FDCWD = -100
 
 
@@ -67,83 +56,25 @@ class Touched:
     listed: dict[str, list[str]] = field(default_factory=dict)
 
 
-def joined(parts: Sequence[Touched | None]) -> Touched | None:
-    """None unless each part is known."""
-    whole = Touched()
-    for part in reversed(parts):
-        if part is None:
-            return None
-        whole.since = min(whole.since, part.since)
-        for name in ("seen", "written", "logs", "read", "listed"):
-            getattr(whole, name).update(getattr(part, name))
-    return whole if parts else None
-
-
 class FileTrace:
-    """`enter` runs in the new process, between its fork and its exec."""
+    """Watches calls for an `Interceptor`."""
+
+    calls: ClassVar[tuple[intercept.Numbers, ...]] = tuple(_BY_NUMBERS)
 
     def __init__(self) -> None:
-        self._touched, self._whole = Touched(), False
-        self._ours, self._theirs = socket.socketpair()
-        release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
-        possible = platform.system() == "Linux" and release >= (5, 8)
-        self._machine = _MACHINES.get(platform.machine()) if possible else None
-        column = self._machine[0] if self._machine else 0
-        self._calls = {n: call for call in _CALLS if (n := call.numbers[column]) is not None}
-        self._libc = ctypes.CDLL(None)
-        self._thread = threading.Thread(target=self._serve, name="filetrace", daemon=True)
-        self._thread.start()
+        self._touched, self._whole = Touched(), True
 
-    def enter(self) -> None:
-        if not self._machine:
-            return
-        rules = ctypes.create_string_buffer(code := self._filter(self._machine[1]))
-        program = struct.pack("HP", len(code) // 8, ctypes.addressof(rules))
-        self._libc.prctl(38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS
-        # SECCOMP_SET_MODE_FILTER, with a listener; if the kernel can, calls that no signal ends.
-        for flags in (8 | 32, 8):
-            if (listener := self._libc.syscall(self._machine[2], 1, flags, program)) >= 0:
-                socket.send_fds(self._theirs, [b"."], [listener])
-                os.close(listener)
-                return
+    def see(self, pid: int, call: intercept.Numbers, arguments: list[int]) -> int:
+        with suppress(OSError):
+            try:
+                self._note(pid, _BY_NUMBERS[call], arguments)
+            except PermissionError:
+                self._whole = False
+        return 0
 
     def finish(self) -> Touched | None:
         """Once the command has ended. None if something may have been missed."""
-        self._theirs.close()
-        self._thread.join()
-        self._ours.close()
-        return self._touched if self._whole else None
-
-    def _filter(self, machine: int) -> bytes:
-        load, equals, give, count = 0x20, 0x15, 0x06, len(self._calls)
-        steps = [(load, 0, 0, 4), (equals, 0, count + 3, machine), (load, 0, 0, 0)]
-        steps += [(equals, count + 1 - at, 0, number) for at, number in enumerate(self._calls)]
-        # What goes through io_uring would not be seen. Programs do without where there is none.
-        steps += [(equals, 2, 0, _IO_URING_SETUP), (give, 0, 0, _ALLOW), (give, 0, 0, _NOTIFY)]
-        steps += [(give, 0, 0, _FAIL | errno.ENOSYS)]
-        return b"".join(struct.pack("HBBI", *step) for step in steps)
-
-    def _serve(self) -> None:
-        if not (given := socket.recv_fds(self._ours, 1, 1)[1]):
-            return
-        listener, ready, self._whole = given[0], select.poll(), True
-        os.set_inheritable(listener, False)
-        for each in (listener, self._ours):
-            ready.register(each, select.POLLIN)
-        while ready.poll() == [(listener, select.POLLIN)]:
-            # Either call fails if the process has been interrupted or killed in the meantime.
-            with suppress(OSError):
-                notice = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size)))
-                name, pid, _, number, machine, _, *arguments = notice
-                try:
-                    self._whole &= bool(self._machine and machine == self._machine[1])
-                    if call := self._calls.get(number):
-                        self._note(pid, call, arguments)
-                except PermissionError:
-                    self._whole = False
-                finally:
-                    fcntl.ioctl(listener, _SEND, struct.pack("QqiI", name, 0, 0, _CONTINUE))
-        os.close(listener)
+        return self._touched if self._whole and self._touched.seen else None
 
     def _note(self, pid: int, call: _Call, arguments: list[int]) -> None:
         touched = self._touched
@@ -168,11 +99,7 @@ class FileTrace:
 
 
 def _text(pid: int, address: int) -> str:
-    memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
-    try:
-        return os.fsdecode(os.pread(memory, 4096, address).partition(b"\0")[0]) if address else ""
-    finally:
-        os.close(memory)
+    return os.fsdecode(intercept.read(pid, address, 4096).partition(b"\0")[0]) if address else ""
 
 
 def _folder(pid: int, descriptor: int) -> str:

@@ -21,6 +21,8 @@ class Outgoing(NamedTuple):
 
     data: bytes
     message: Message | None = None
+    # Their answer goes to a thread that is waiting already, which would then race the sender.
+    wakes_another: bool = False
 
 
 class Incoming(NamedTuple):

@@ -25,12 +25,17 @@ class ImageLauncher:
         return self._inner.start(self.adapted(launch))
 
     def adapted(self, launch: Launch) -> Launch:
+        def prepare() -> None:
+            self._root.enter(self.account, self._image.folder)
+            if launch.prepare:
+                launch.prepare()
+
         return replace(
             launch,
             command=(*self._entrypoint, *launch.command),
             root=self._root.folder,
             folder=Path(self._image.folder),
-            prepare=lambda: self._root.enter(self.account, self._image.folder),
+            prepare=prepare,
             stop_signal=self._stop,
             as_pid_1=not self._chosen.init,
         )

@@ -108,10 +108,10 @@ class LocalProcess:
         self.frozen = self.ended = False
         try:
             self._main = (fork or self._execute)(*(output.writer for output in self._outputs))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
             self._close_outputs()
             cause = error.strerror if isinstance(error, OSError) else error
-            what = f"`{shlex.join(launch.command)}` in {launch.folder}"
+            what = f"`{redact(shlex.join(launch.command))}` in {launch.folder}"
             raise CannotRun(f"{launch.role} cannot start: {what}: {cause}") from None
         finally:
             for output in self._outputs:

@@ -1,46 +1,67 @@
-"""Whether two runs have left the stores alike."""
+"""Whether two runs have left the stores alike, which decides how long a trial is watched."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from crashsweep.analysis.baseline.likeness import names_in, steady
-from crashsweep.analysis.baseline.tables import Table, place_name, tables
-from crashsweep.analysis.baseline.values import is_bookkeeping
-from crashsweep.model.baseline import Baseline
-from crashsweep.model.history import History, Place, Record
-
-Contents = Mapping[str, Place]
+from crashsweep.analysis.baseline.likeness import names_in
+from crashsweep.analysis.baseline.masks import is_word
+from crashsweep.analysis.baseline.tables import Table, plain, tables
+from crashsweep.analysis.baseline.writers import Contents
+from crashsweep.model.baseline import Baseline, Written
+from crashsweep.model.history import History
+from crashsweep.model.target import covers
 
 
 def random_columns(one: Mapping[str, Table], other: Mapping[str, Table]) -> dict[str, set[str]]:
-    """By table or key, those that differ between two clean runs."""
-    found = {}
-    for name in one.keys() & other:
-        columns = names_in(one[name].rows)
-        same = steady(one[name].rows, [(other[name].rows, lambda _, a, b: a == b)], columns)
-        found[name] = set(columns) - set(same)
-    return found
+    """By table or key, those that differ between two clean runs, or may name a numbered row."""
+    places = [table.place for table in one.values()]
+    serials = {row.get(n) for place in places for row in place["rows"] for n in place["serial"]}
+
+    def values(table: Table, column: str) -> list[str]:
+        return sorted(plain(row.get(column, "")) for row in table.rows)
+
+    return {
+        name: {
+            column
+            for column in names_in(one[name].rows)
+            if (ours := values(one[name], column)) != values(other[name], column)
+            or serials.issuperset(ours)
+        }
+        for name in one.keys() & other
+    }
 
 
-def substance(history: History, contents: Contents, baseline: Baseline) -> str:
-    """Equal for stores that differ only in who ran the job, when, and how often."""
-    idle = {place_name(history, name) for name in baseline.idle_profile.places}
-    said = {}
-    for name, table in tables(history, contents).items():
-        own = "{job" in name
-        rows = [row for row in table.rows if own or name not in idle or "{job" in repr(row)]
-        if rows and not is_bookkeeping(name) and (own or not table.place["fleeting"]):
-            said[name] = [{k: v for k, v in row.items() if not is_bookkeeping(k)} for row in rows]
-    return _digest(said, baseline)
+def substance(
+    history: History, contents: Contents, baseline: Baseline, *, flags: bool = False
+) -> str:
+    """Equal for stores that differ only in who ran the job, when, and how often.
 
-
-def _digest(rows: Mapping[str, Sequence[Record]], baseline: Baseline) -> str:
-    def cell(name: str, column: str, value: str) -> tuple[str, str]:
-        random = column in baseline.random.get(name, ())
-        return column, "*" if random and value not in ("", "null") and "{" not in value else value
-
-    said = [
-        (name, sorted(sorted(cell(name, *item) for item in row.items()) for row in rows[name]))
-        for name in sorted(rows)
-    ]
+    With `flags`, a word that only a recovery writes beside the job's own columns counts too.
+    """
+    idle, said = set(map(plain, baseline.idle_profile.places)), []
+    for name, table in sorted(tables(history, contents).items()):
+        own, random = "{job" in name, baseline.random.get(name, ())
+        written = baseline.written.get(name, Written())
+        rows = {
+            frozenset(
+                (column, "*" if column in random and _is_set(plain(value)) else plain(value))
+                for column, value in row.items()
+                if _is_telling(column, written, flag=flags and is_word(value) and value != "null")
+                if not covers(baseline.varies, f"{table.name}.{column}")
+            )
+            for row in table.rows
+            if own or name not in idle or "{job" in repr(row)
+        }
+        if any(rows) and (own or not table.place["fleeting"]):
+            said.append((name, sorted(map(sorted, rows))))
     return hashlib.sha256(repr(said).encode()).hexdigest()
+
+
+def _is_set(value: str) -> bool:
+    return value not in ("", "null") and "{" not in value
+
+
+def _is_telling(column: str, written: Written, *, flag: bool) -> bool:
+    if column in written.columns:
+        return column not in written.counters
+    return column not in written.own and (flag or not (written.of_queue or written.columns))

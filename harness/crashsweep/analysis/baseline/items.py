@@ -2,19 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from crashsweep.analysis.baseline.likeness import (
     ABSENT,
+    NUMBER,
     Fits,
     Translation,
+    counted_up,
     differing,
     names_in,
     paired,
     steady,
 )
-from crashsweep.analysis.baseline.values import counts_attempts, timeless
+from crashsweep.analysis.baseline.times import Span, Times
+from crashsweep.analysis.baseline.values import timeless
 from crashsweep.model.exchange import Call
 from crashsweep.model.history import Record
 from crashsweep.model.target import Route
@@ -41,6 +44,7 @@ class Effects:
     calls: Sequence[Call]
     # Replaces the ids of jobs and of effects with names.
     named: Callable[[str], str]
+    span: Span
 
     def items(self, batch: str | None) -> list[Item]:
         found = []
@@ -116,34 +120,45 @@ class Pattern:
     telling: Sequence[str]
     # Fields that tell the items apart within a run, with values that cannot be foretold.
     unique: Sequence[str]
-    # Telling fields that hold the job's own dates, such as the nights of a stay, not the clock's.
-    dated: Sequence[str]
+    times: Times
+    # The fields that count the job's attempts.
+    counting: Collection[str]
+    # By field, each number in it that is another in the next job, as a row's number is.
+    numbered: Mapping[str, Collection[str]]
 
     @classmethod
     def learn(
-        cls, route: Route, clean: Effects, repeats: Sequence[tuple[Effects, Translation]]
+        cls,
+        route: Route,
+        clean: Effects,
+        repeats: Sequence[tuple[Effects, Translation]],
+        retried: Effects | None = None,
+        next_job: Effects | None = None,
     ) -> "Pattern":
         batch = clean.batch()
         items = clean.items(batch)
         records = _records(items)
-        others = [(_records(sent.items(batch)), to.fits_any_time) for sent, to in repeats]
-        names = [name for name in names_in(records) if not _may_vary(route, name)]
-        compared = steady(records, others, names)
-        strictly = [(each, to.fits) for (each, _), (_, to) in zip(others, repeats, strict=True)]
-        worded = [n for n in compared if len({timeless(r.get(n, ABSENT)) for r in records}) > 1]
-        timed = [n for n in compared if n not in worded and len({r.get(n) for r in records}) > 1]
-        dated = steady(records, strictly, timed)
-        runs = [records, *(each for each, _ in others)]
-        unique = [n for n in names if n not in compared and all(_unique(run, n) for run in runs)]
-        return cls(route, batch, items, compared, [*worded, *dated], unique, dated)
+        runs = [(_records(sent.items(batch)), sent.span, to) for sent, to in repeats]
+        times = Times.learn((records, clean.span), runs)
+        counting = counted_up(records, _records(retried.items(batch))) if retried else set()
+        names = [n for n in names_in(records) if not (_may_vary(route, n) or n in counting)]
+        compared = steady(records, [(each, times.fits(to, span)) for each, span, to in runs], names)
+        telling = [
+            n for n in compared if len({times.still(n, r.get(n, ABSENT)) for r in records}) > 1
+        ]
+        every = [records, *(each for each, _, _ in runs)]
+        unique = [name for name in names if all(_unique(run, name) for run in every)]
+        numbered = _numbered(records, _records(next_job.items(batch))) if next_job else {}
+        return cls(route, batch, items, compared, telling, unique, times, counting, numbered)
 
     def tally(self, sent: Effects, translation: Translation) -> Tally:
         items, wanted = sent.items(self.batch), _records(self.items)
         if self.route.idempotency == "natural":
             items = self._without_rewrites(items)
-        fits = self._fits(translation)
+        fits = self._fits(translation, sent.span)
         added = [n for n in names_in(_records(items)) if not _may_vary(self.route, n)]
-        names = [*self.compared, *(n for n in added if n not in names_in(wanted))]
+        known = {*names_in(wanted), *self.counting}
+        names = [*self.compared, *(name for name in added if name not in known)]
         pairs = paired(wanted, _records(items), names, fits)
         done = {at: [items[index].call] for index, at in pairs.items()}
         tally = Tally()
@@ -167,16 +182,21 @@ class Pattern:
                 )
         tally.repeated = [sorted(c, key=lambda call: call.number) for c in done.values() if c[1:]]
         tally.missing = len(wanted) - len(done)
-        if not tally.repeated and not self.telling:
+        if not tally.repeated:
             tally.repeated = self._alike(items)
             tally.missing += sum(len(calls) - 1 for calls in tally.repeated)
         return tally
 
-    def _fits(self, translation: Translation) -> Fits:
+    def _fits(self, translation: Translation, span: Span) -> Fits:
+        but_for_numbers = self.times.fits(translation, span)
+
         def fits(name: str, wanted: str, value: str) -> bool:
-            if name in self.dated:
-                return translation.fits(name, wanted, value)
-            return translation.fits_any_time(name, wanted, value)
+            stale = wanted == value and any(
+                translation.is_stale(number)
+                for number in NUMBER.findall(wanted)
+                if number in self.numbered.get(name, ())
+            )
+            return not stale and but_for_numbers(name, wanted, value)
 
         return fits
 
@@ -204,11 +224,17 @@ class Pattern:
         """Setting a thing again, with a new timestamp or attempt number, changes nothing."""
         kept: list[Item] = []
         last: dict[str, Item] = {}
+        moving = {name for name, _ in self.times.offsets}
         for item in items:
             before = last.get(item.call.path)
-            same = before and all(
-                _same_but_for_time(before.fields.get(name), item.fields.get(name))
-                for name in self.compared
+            same = (
+                before
+                and _timeless(before, moving) == _timeless(item, moving)
+                and all(
+                    before.fields.get(name) == item.fields.get(name)
+                    for name in self.compared
+                    if name not in moving
+                )
             )
             if not same or len(kept) < len(self.items) > 1:
                 kept.append(item)
@@ -216,8 +242,18 @@ class Pattern:
         return kept
 
 
-def _same_but_for_time(one: str | None, other: str | None) -> bool:
-    return timeless(one or "") == timeless(other or "")
+def _timeless(item: Item, names: Collection[str]) -> dict[str, str]:
+    return {name: timeless(value) for name, value in item.fields.items() if name in names}
+
+
+def _numbered(first: Sequence[Record], second: Sequence[Record]) -> dict[str, set[str]]:
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for ours, theirs in zip(first, second, strict=False):
+        for name, value in ours.items():
+            old, new = NUMBER.split(value), NUMBER.split(theirs.get(name, ""))
+            if old[::2] == new[::2]:
+                found[name] |= {one for one, other in zip(old, new, strict=True) if one != other}
+    return found
 
 
 def _records(items: Sequence[Item]) -> list[Record]:
@@ -225,7 +261,7 @@ def _records(items: Sequence[Item]) -> list[Record]:
 
 
 def _may_vary(route: Route, name: str) -> bool:
-    return route.may_vary(name) or route.may_vary(name.replace(".*", "")) or counts_attempts(name)
+    return route.may_vary(name) or route.may_vary(name.replace(".*", ""))
 
 
 def _unique(records: Sequence[Mapping[str, str]], name: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from crashsweep.analysis.baseline.masks import TOKEN, mask
 from crashsweep.model.baseline import IdleProfile
 from crashsweep.model.exchange import Call, Description, Message, Reply
-from crashsweep.model.history import History, Job
+from crashsweep.model.history import History, Job, Record
 from crashsweep.model.packing import unpacked
 from crashsweep.model.thresholds import HABITUAL, LONG_ID, MAX_IDS, MAX_RETURNED
 
@@ -89,6 +89,21 @@ def call_shape(call: Call) -> str:
     return f"{call.route} {sorted((k, mask(v[:200])) for k, v in call.fields.items())}"
 
 
+def is_idle(call: Call, profile: IdleProfile) -> bool:
+    """A worker with no job makes one like it."""
+    shape = call_shape(call)
+    return shape in profile.calls and profile.telling.get(shape, {}).items() <= call.fields.items()
+
+
+def alike_in(calls: Iterable[Call], known: Mapping[str, Record]) -> dict[str, Record]:
+    """By shape, the fields that have had one value so far."""
+    found = dict(known)
+    for call in calls:
+        shape = call_shape(call)
+        found[shape] = dict(found.get(shape, call.fields).items() & call.fields.items())
+    return found
+
+
 def attribute(history: History, idle_profile: IdleProfile) -> list[list[Call]]:
     """The provider calls of each job, then those that belong to a job but do not say which.
 
@@ -98,7 +113,7 @@ def attribute(history: History, idle_profile: IdleProfile) -> list[list[Call]]:
     references: dict[str, int] = {}
     for call in history.each(Call):
         owners = _owners(history.jobs, call, references)
-        if not owners and call_shape(call) in idle_profile.calls:
+        if not owners and is_idle(call, idle_profile):
             continue
         for owner in owners or (0 if len(history.jobs) == 1 else len(history.jobs),):
             calls[owner].append(call)

@@ -2,76 +2,99 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from crashsweep.analysis.baseline.masks import mask
-from crashsweep.analysis.baseline.values import TIME, names_an_id, timeless, unix_time
+from crashsweep.analysis.baseline.names import namer
+from crashsweep.analysis.baseline.tables import Table, tables
+from crashsweep.analysis.baseline.values import timeless
+from crashsweep.model.baseline import Baseline, Written
 from crashsweep.model.history import History, Place, Record
-from crashsweep.model.thresholds import DATE_SLACK
+from crashsweep.model.thresholds import CANDIDATES, SHORTEST_FRESH
 
 ABSENT = "(absent)"
+NUMBER = re.compile(r"(\d{1,18})")
 _JOB = re.compile(r"\{job\d*\}")
 _PIECE = re.compile(r"[^\W_]+")
 
 # Whether a field has, in another run, the value that it has in the clean run.
 Fits = Callable[[str, str, str], bool]
+# By table or key: the columns that each job fills anew, and those that are alike in every run.
+Fresh = Mapping[str, tuple[Sequence[str], Sequence[str]]]
 
 
-def namer(history: History) -> Callable[[str], str]:
-    """Replaces the ids of a run's jobs with names that are the same in every run."""
-    jobs = history.jobs
-    names = {
-        id_: f"{{job{index + 1 if index else ''}}}"
-        for index, job in reversed(list(enumerate(jobs)))
-        for id_ in job.ids
-    }
-    pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "$^")
-    return lambda text: pattern.sub(lambda found: names.get(found[0], ""), text)
+def at_the_end(history: History) -> dict[str, Table]:
+    return tables(history, history.contents("final"))
+
+
+def fresh_columns(baseline: Baseline) -> Fresh:
+    ours, *others = map(at_the_end, (baseline.clean, *baseline.repeats))
+    found = {}
+    for name, table in ours.items():
+        runs = [table.rows, *(run[name].rows for run in others if name in run)]
+        own = baseline.written.get(name, Written()).own
+        columns = [column for column in names_in(table.rows) if column not in own]
+        alike = [
+            column
+            for column in columns
+            if len({tuple(sorted(timeless(r.get(column, "")) for r in rows)) for rows in runs}) == 1
+        ]
+        if fresh := [column for column in columns if column not in alike]:
+            found[name] = fresh, alike
+    return found
 
 
 @dataclass(frozen=True)
 class Translation:
-    """From the clean run's data to another run's, cell by cell of what each `enqueue` stored."""
+    """From the clean run's data to another run's, cell by cell.
+
+    The cells are those that `enqueue` stored, the `fresh` ones, and the numbers that a store gave.
+    """
 
     clean: History
     other: History
+    fresh: Fresh = field(default_factory=dict)
 
     def fits(self, name: str, wanted: str, value: str) -> bool:
-        if wanted == value:
-            return True
-        if names_an_id(name) and _renumbered(wanted, value, self._numbers):
+        if wanted == value or self._renumbered(wanted, value):
             return True
         if self._unanswered and len(around := _JOB.split(wanted)) > 1:
             pattern = f"(?:{self._unanswered})".join(map(re.escape, around))
             if re.fullmatch(pattern, value):
                 return True
-        parts = self._fresh.split(wanted) if self._choices else [wanted]
+        parts = self._known.split(wanted) if self._choices else [wanted]
         if len(parts) == 1:
             return False
-        # A piece may equal fresh data by chance, so it may also stay as it is.
         pattern = "".join(
-            f"(?:{'|'.join(map(re.escape, (part, *self._choices[part])))})"
-            if index % 2
-            else re.escape(part)
+            self._pattern(part) if index % 2 else re.escape(part)
             for index, part in enumerate(parts)
         )
-        return re.fullmatch(pattern, value) is not None
-
-    def fits_any_time(self, name: str, wanted: str, value: str) -> bool:
-        """As `fits`, for a field whose times may be read off the clock."""
-        if self.fits(name, wanted, value):
-            return True
-        times = zip(TIME.finditer(wanted), TIME.finditer(value), strict=False)
-        moments = [(unix_time(one), unix_time(other)) for one, other in times]
-        slack = DATE_SLACK + self.other.duration
-        near = all(a is None or b is None or abs(a - b) <= slack for a, b in moments)
-        return bool(moments) and near and self.fits(name, timeless(wanted), timeless(value))
+        return re.fullmatch(pattern, value, re.DOTALL) is not None
 
     def of(self, value: str) -> str:
         """What a value of the clean run should be in the other, for a message."""
-        return self._fresh.sub(lambda m: self._choices[m[0]][0], value) if self._choices else value
+        if not self._choices:
+            return value
+        return self._known.sub(lambda found: self._choices[found[0]][0] or found[0], value)
+
+    def is_stale(self, number: str) -> bool:
+        """Each row that had this number in the clean run has another."""
+        return int(number) not in self._numbers.get(int(number), {int(number)})
+
+    def _pattern(self, part: str) -> str:
+        """A piece may equal fresh data by chance, so it may also stay as it is."""
+        choices = (".+" if c is None else re.escape(c) for c in (part, *self._choices[part]))
+        return f"(?:{'|'.join(choices)})"
+
+    def _renumbered(self, wanted: str, value: str) -> bool:
+        """A row that was rolled back, or left by an earlier attempt, uses up a number."""
+        ours, theirs = NUMBER.split(wanted), NUMBER.split(value)
+        return ours[::2] == theirs[::2] and all(
+            old == new or int(new) in self._numbers.get(int(old), set()) - {int(old)}
+            for old, new in zip(ours[1::2], theirs[1::2], strict=True)
+        )
 
     @cached_property
     def _unanswered(self) -> str:
@@ -87,47 +110,74 @@ class Translation:
         return "|".join([*forms, _JOB.pattern]) if lost else ""
 
     @cached_property
-    def _choices(self) -> dict[str, list[str]]:
-        choices: defaultdict[str, list[str]] = defaultdict(list)
-        theirs = dict(_data(self.other))
-        for where, ours in _data(self.clean):
-            if (other := theirs.get(where, ours)) == ours or not ours:
-                continue
-            pairs = [(ours, other)]
-            pieces = _PIECE.findall(timeless(ours)), _PIECE.findall(timeless(other))
-            if len(pieces[0]) == len(pieces[1]):
-                pairs += zip(*pieces, strict=True)
-            for old, new in pairs:
-                if old != new and new not in choices[old]:
-                    choices[old].append(new)
-        return dict(choices)
+    def _choices(self) -> dict[str, list[str | None]]:
+        """None stands for a cell that the other run has not stored, and so for any value."""
+        choices: defaultdict[str, dict[str | None, None]] = defaultdict(dict)
+        theirs = dict(_enqueued(self.other))
+        for where, ours in _enqueued(self.clean):
+            for old, new in _pieces(ours, theirs.get(where, ours)):
+                if new is not None:
+                    choices[old][new] = None
+        given = set(choices)
+        for ours, other in self._stored():
+            for old, new in _pieces(ours, other):
+                if len(old) >= SHORTEST_FRESH and old not in given:
+                    choices[old][new] = None
+        return {old: list(new) for old, new in choices.items()}
+
+    def _stored(self) -> Iterator[tuple[str, str | None]]:
+        """Each fresh cell, with each that it may be in the other run."""
+        ours, theirs = (at_the_end(run) if self.fresh else {} for run in (self.clean, self.other))
+        for name, (columns, alike) in self.fresh.items():
+            rows, twins = theirs[name].rows if name in theirs else [], defaultdict(list)
+            for row in rows:
+                twins[_said(row, alike)].append(row)
+            for row in (row for row in ours[name].rows if row not in ours[name].before):
+                candidates = twins.get(_said(row, alike), rows)
+                for column in filter(row.get, columns):
+                    values = {each.get(column, "null") for each in candidates[: CANDIDATES + 1]}
+                    known = 0 < len(candidates) <= CANDIDATES and not values & {"null", ""}
+                    yield from ((row[column], v) for v in (sorted(values) if known else [None]))
 
     @cached_property
-    def _fresh(self) -> re.Pattern[str]:
+    def _known(self) -> re.Pattern[str]:
         longest_first = sorted(self._choices, key=len, reverse=True)
         return re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])")
 
     @cached_property
-    def _numbers(self) -> list[tuple[set[str], set[str]]]:
-        """For each table, the numbers that the store gave its rows in each run."""
+    def _numbers(self) -> dict[int, set[int]]:
+        """From the number that a store gave a row, in any table, to what that row's may now be."""
         ours, theirs = self.clean.contents("final"), self.other.contents("final")
-        return [(_serials(ours[name]), _serials(theirs[name])) for name in ours.keys() & theirs]
+        numbers: defaultdict[int, set[int]] = defaultdict(set)
+        for name in ours.keys() & theirs:
+            old, new = _serials(ours[name]), _serials(theirs[name])
+            added = set(new) - set(old)
+            for at, number in enumerate(old):
+                numbers[number] |= {new[at]} if len(old) == len(new) else {number, *added}
+        return numbers
 
 
-def _serials(place: Place) -> set[str]:
-    return {row[name] for row in place["rows"] for name in place["serial"] if name in row}
+def _said(row: Record, columns: Sequence[str]) -> tuple[str, ...]:
+    return tuple(timeless(row.get(column, "")) for column in columns)
 
 
-def _renumbered(wanted: str, value: str, numbers: Sequence[tuple[set[str], set[str]]]) -> bool:
-    """A row that was rolled back, or left by an earlier attempt, uses up a number."""
-    ours, theirs = re.split(r"(\d+)", wanted), re.split(r"(\d+)", value)
-    return len(ours) == len(theirs) and all(
-        old == new or any(old in clean and new in other != clean for clean, other in numbers)
-        for old, new in zip(ours, theirs, strict=True)
-    )
+def _pieces(ours: str, other: str | None) -> Iterator[tuple[str, str | None]]:
+    """A value that differs, and each word of it that does. None where that word has no match."""
+    if ours and ours != other:
+        yield ours, other
+        old, new = (_PIECE.findall(_JOB.sub("", timeless(text or ""))) for text in (ours, other))
+        if len(old) == len(new):
+            yield from ((one, two) for one, two in zip(old, new, strict=True) if one != two)
+        else:
+            yield from ((one, None) for one in old if mask(one) != one != ours)
 
 
-def _data(history: History) -> Iterator[tuple[tuple[str, int, str], str]]:
+def _serials(place: Place) -> list[int]:
+    cells = (row.get(name, "") for row in place["rows"] for name in place["serial"][:1])
+    return sorted(int(cell) for cell in cells if cell.isdecimal())
+
+
+def _enqueued(history: History) -> Iterator[tuple[tuple[str, int, str], str]]:
     named = namer(history)
     rows: defaultdict[str, int] = defaultdict(int)
     contents = history.contents("enqueued")
@@ -180,6 +230,21 @@ def steady(
     for name in alone:
         kept += [name] if agree([*kept, name]) else []
     return kept
+
+
+def counted_up(clean: Sequence[Record], retried: Sequence[Record]) -> set[str]:
+    """The names whose whole numbers are each one higher on a second attempt, or come only then."""
+
+    def numbers(records: Sequence[Record], name: str) -> list[int]:
+        values = (record.get(name, "") for record in records)
+        return sorted(int(value) for value in values if NUMBER.fullmatch(value))
+
+    return {
+        name
+        for name in names_in(retried)
+        if (higher := numbers(retried, name))
+        and (name not in names_in(clean) or higher == [n + 1 for n in numbers(clean, name)])
+    }
 
 
 def names_in(records: Iterable[Record]) -> list[str]:

@@ -5,10 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from crashsweep.model.plan import Point
-from crashsweep.model.thresholds import TURNS
-
-# How often a turn may hold the operation that it begins with.
-_ALIKE_IN_A_TURN = 8
+from crashsweep.model.thresholds import ALIKE_IN_A_TURN, TURNS
 
 
 def with_inner_turns(points: Sequence[Point]) -> list[Point]:
@@ -29,7 +26,7 @@ def with_inner_turns(points: Sequence[Point]) -> list[Point]:
 def _loops(kinds: Sequence[object], start: int) -> Iterator[tuple[int, int]]:
     """The length of a turn and the number of turns, for each long loop that begins there."""
     again = (at for at in range(start + 1, len(kinds)) if kinds[at] == kinds[start])
-    for second in islice(again, _ALIKE_IN_A_TURN):
+    for second in islice(again, ALIKE_IN_A_TURN):
         length, end = second - start, second
         while end < len(kinds) and kinds[end] == kinds[end - length]:
             end += 1

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
-from crashsweep.analysis.baseline.digests import Contents, random_columns, substance
+from crashsweep.analysis.baseline.digests import random_columns, substance
+from crashsweep.analysis.baseline.jobs import alike_in, call_shape
 from crashsweep.analysis.baseline.loops import with_inner_turns
 from crashsweep.analysis.baseline.masks import varying
-from crashsweep.analysis.baseline.tables import place_name, tables
+from crashsweep.analysis.baseline.tables import tables
+from crashsweep.analysis.baseline.writers import Contents, claiming, writers
 from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Trace
 from crashsweep.model.exchange import CALLS, Call
-from crashsweep.model.history import Action, Event, Fired, History, Lifecycle, Operation
+from crashsweep.model.history import Action, Event, Fired, History, Lifecycle, Operation, Record
 from crashsweep.model.plan import ENQUEUE, Point
 from crashsweep.model.thresholds import AFTERMATH, RECENT, RENEWALS
 
@@ -99,15 +101,24 @@ def recovery_points(history: History) -> tuple[Point, ...]:
     return named(points_of(job_operations(events[last + 1 :])))
 
 
-def _recorded(history: History) -> list[Point]:
+def _recorded(history: History) -> list[tuple[Point, Point]]:
+    """Each point as its shape finds it, and as what it asks does."""
     operations = [op for op in history.each(Operation) if op.role == ENQUEUE]
     # Only the first job's enqueuer is swept.
     starts = [i for i, e in enumerate(history.events) if isinstance(e, Lifecycle)]
     first = history.events[: starts[1]] if len(starts) > 1 else history.events
     count = sum(isinstance(event, Operation) for event in first)
-    produced = zip(points_of(operations[:count]), operations, strict=False)
-    writes = [point for point, operation in produced if _may_leave_half(operation)]
-    return writes + points_of(job_operations(history.events))
+    operations = operations[:count] + job_operations(history.events)
+    found, sent, answered = [], Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for point, op in zip(points_of(operations), operations, strict=True):
+        sent[op.role, op.asked] += op.nth_sent is not None
+        answered[op.role, op.asked] += 1
+        nth_sent, nth = op.nth_sent and sent[op.role, op.asked], answered[op.role, op.asked]
+        if op.role != ENQUEUE or _may_leave_half(op):
+            found.append(
+                (point, replace(point, asked=op.asked, nth_sent=nth_sent, nth_answered=nth))
+            )
+    return found
 
 
 def _may_leave_half(operation: Operation) -> bool:
@@ -118,32 +129,56 @@ def _may_leave_half(operation: Operation) -> bool:
 
 
 def common_points(first: History, second: History) -> tuple[Point, ...]:
-    """What is in only one of two clean runs is noise."""
+    """Those of both runs. Of what only one has, a read is noise."""
 
     def identity(point: Point) -> tuple[str, str, int]:
-        return point.shape, point.reply, point.nth_answered
+        return (
+            (point.role, point.asked, point.nth_answered)
+            if point.asked
+            else (point.shape, point.reply, point.nth_answered)
+        )
 
     ours, theirs = _recorded(first), _recorded(second)
-    position = {identity(point): index for index, point in enumerate(theirs)}
-    points = []
-    for index, point in enumerate(ours):
-        if (at := position.get(identity(point))) is None:
+    position = {identity(point): index for index, (point, _) in enumerate(theirs)}
+    twins = {i: position[identity(p)] for i, (p, _) in enumerate(ours) if identity(p) in position}
+    taken = set(twins.values())
+    loose = {identity(p): at for at, (_, p) in enumerate(theirs) if at not in taken and p.asked}
+    # Each with the place in the second run that it follows.
+    points: list[tuple[int, Point]] = []
+    for index, (point, by_name) in enumerate(ours):
+        if index in twins:
+            twin = theirs[at := twins[index]][0]
+        elif identity(by_name) in loose:
+            point, twin = by_name, theirs[at := loose[identity(by_name)]][1]
+            taken.add(at)
+        else:
+            after = points[-1][0] if points else -1
+            points.append((after, replace(point, sometimes=True, follows=False)))
             continue
-        twin = theirs[at]
-        adjacent = index > 0 and position.get(identity(ours[index - 1])) == at - 1
-        sent = None if None in (point.nth_sent, twin.nth_sent) else point.nth_sent
-        if sent is not None and twin.nth_sent is not None:
-            sent = min(sent, twin.nth_sent)
+        adjacent = bool(points) and points[-1][0] == at - 1 and not points[-1][1].sometimes
+        sent = point.nth_sent and twin.nth_sent and min(point.nth_sent, twin.nth_sent)
         name = point.name if point.name == twin.name else point.formerly or point.name
         follows = adjacent and point.follows and twin.follows
-        points.append(replace(point, name=name, nth_sent=sent, follows=follows))
-    return named(with_inner_turns(points))
+        points.append((at, replace(point, name=name, nth_sent=sent, follows=follows)))
+    for at in (at for at in range(len(theirs)) if at not in taken):
+        before = max((i + 1 for i, (place, _) in enumerate(points) if place == at - 1), default=0)
+        points.insert(before, (at, replace(theirs[at][0], sometimes=True, follows=False)))
+    # So is one more turn of something that comes again and again, such as a renewal.
+    usual = Counter((point.shape, point.reply) for _, point in points if point.steady)
+    kept = [
+        point
+        for _, point in points
+        if not (
+            point.sometimes and (point.reads or point.chatter or usual[point.shape, point.reply])
+        )
+    ]
+    return named(with_inner_turns(kept))
 
 
 def missing_from(history: History, baseline: Baseline) -> list[Point]:
     """The points of the job that this run has not reached."""
     reached = {(p.shape, p.reply, p.nth_answered) for p in points_of(history.each(Operation))}
-    wanted = (point for point in baseline.points if not point.idle)
+    wanted = (point for point in baseline.points if point.steady and not point.idle)
     return [p for p in wanted if (p.shape, p.reply, p.nth_answered) not in reached]
 
 
@@ -165,27 +200,56 @@ def corrected(idle_profile: IdleProfile, first: Recording, second: Recording) ->
         idle_profile,
         tokens=idle_profile.tokens | constant,
         varying=idle_profile.varying | varying(ours, theirs),
+        telling=_telling(idle_profile, [run.before_probe() for run in runs]),
     )
 
 
-def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recording) -> Baseline:
+def _telling(profile: IdleProfile, runs: Sequence[History]) -> dict[str, Record]:
+    """The fields in which a call of the job differs from an idle one that is otherwise like it."""
+    steady, during = profile.call_fields, []
+    for run in runs:
+        own = [op.at for op in job_operations(run.events)] or [0]
+        claim = next((op for op in run.each(Operation) if op.jobs and op.role != ENQUEUE), None)
+        later = dropwhile(lambda event: event is not claim, run.events)  # noqa: B023
+        inside = [e for e in later if isinstance(e, Call) and e.at <= own[-1] + AFTERMATH]
+        steady = alike_in((call for call in run.each(Call) if call not in inside), steady)
+        during.append([call for call in inside if call_shape(call) in profile.calls])
+    differing = [
+        {
+            (call_shape(c), *item)
+            for c in calls
+            for item in steady[call_shape(c)].items() - c.fields.items()
+        }
+        for calls in during
+    ]
+    telling: defaultdict[str, Record] = defaultdict(dict)
+    for shape, name, value in sorted(set.intersection(*differing)):
+        telling[shape][name] = value
+    return dict(telling)
+
+
+def build_baseline(
+    idle_profile: IdleProfile, first: Recording, second: Recording, varies: tuple[str, ...] = ()
+) -> Baseline:
     clean, again = first.history.before_probe(), second.history.before_probe()
     points = common_points(clean, again)
     operations = job_operations(clean.events)
-    work = [point for point in points if point.role != ENQUEUE]
+    work = [point for point in points if point.role != ENQUEUE and point.steady]
     calls = [i for i, point in enumerate(work) if point.service in CALLS]
     closing = [point for point in work[calls[-1] + 1 if calls else 0 :] if point.durable]
     started = next((e.at for e in clean.each(Lifecycle) if e.role != ENQUEUE), 0)
     in_both = {(chore.shape, chore.reply) for chore in second.chores}
     chores = [chore for chore in first.chores if (chore.shape, chore.reply) in in_both]
-    queue = {place_name(run.history, name) for run in (first, second) for name in run.queue}
+    recurring = _recurring(first)
     baseline = Baseline(
         case=clean.case,
         idle_profile=idle_profile,
         clean=clean,
         repeats=(again,),
         points=(*points, *map(_idle, named(chores))),
-        queue=frozenset(queue | {place_name(clean, name) for name in idle_profile.places}),
+        second=second.history,
+        written=writers(idle_profile, (first, second), {shape for shape, _ in recurring}),
+        claiming=claiming(first),
         closing=tuple(point.shape for point in closing),
         last_write=next((p.shape for p in reversed(closing) if p.names_job), None),
         rests=frozenset(rest for run in (first, second) for rest in _rests(run)),
@@ -195,10 +259,16 @@ def build_baseline(idle_profile: IdleProfile, first: Recording, second: Recordin
         pause=max(first.pause, second.pause),
         busiest=max(idle_profile.busiest, first.busiest, second.busiest),
         random=_random(first, second),
-        recurring=_recurring(first),
+        recurring=recurring,
+        varies=varies,
     )
     runs = ((run.history.before_probe(), _ends(run)) for run in (first, second))
-    ends = (substance(history, end, baseline) for history, each in runs for end in each)
+    ends = (
+        substance(history, end, baseline, flags=flags)
+        for history, each in runs
+        for end in each
+        for flags in (False, True)
+    )
     return replace(baseline, ends=frozenset(ends))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from crashsweep.analysis.baseline import jobs as ids
 from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask_learned
 from crashsweep.model.baseline import Habit, IdleProfile
-from crashsweep.model.exchange import CALLS, Description, Message, Reply
+from crashsweep.model.exchange import CALLS, Call, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
 from crashsweep.model.plan import WORKER
@@ -78,10 +78,14 @@ class Classifier:
             self._learn(sent)
         return sent
 
-    def take_reply(self, sent: Sent, reply: Reply, jobs: Sequence[Job]) -> Answered:
+    def take_reply(
+        self, sent: Sent, reply: Reply, jobs: Sequence[Job], call: Call | None
+    ) -> Answered:
         if owners := ids.mentioned(jobs, "\n".join(map(unpacked, reply.values))):
             return Answered(reply.kind + _OF_A_JOB, tuple(sorted({*owners, *sent.jobs})), False)
         idle = (sent.key, reply.kind) in self.profile.operations
+        if idle and call and self.profile.telling:
+            idle = ids.is_idle(call, self.profile) or ids.call_shape(call) not in self.profile.calls
         if self.learning:
             self.profile.operations.add((sent.key, reply.kind))
             if len(self.profile.tokens) < MAX_LEARNED:

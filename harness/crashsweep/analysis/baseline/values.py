@@ -1,11 +1,11 @@
-"""What a name or a value is by its look: a time, a count of attempts, a queue's own note."""
+"""Reading a value: the times in it, an amount, the JSON that it holds."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 from crashsweep.model.history import Record
@@ -20,51 +20,49 @@ _SPELT = (
     r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
     rf"(?:\d\d? {_MONTH}|{_MONTH} +\d\d?,?) \d{{4}}|\d\d?[./]\d\d?[./]\d{{4}}|\d{{4}}/\d\d/\d\d"
 )
-TIME = re.compile(rf"(?<![0-9A-Za-z])(?:(?P<iso>{_ISO})|(?P<unix>{_UNIX})|{_SPELT}|{_CLOCK})(?!\d)")
+# What could be a time. Only runs that start at different times can show that it is one.
+TIME = re.compile(rf"(?<![0-9A-Za-z])({_ISO}|{_UNIX}|{_SPELT}|{_CLOCK})(?!\d)")
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ATTEMPT = re.compile(
-    r"\b(attempts?|try|tries|retry|retries|retried|redeliver\w*|(delivery|receive|run) count)\b"
-)
-_TRACE = re.compile(r"\b(trace\w*|span|correlation|nonce|request id)\b")
-_BOOKKEEPING = re.compile(
-    r"\b(owner|workers?|executor|consumer|host|hostname|pid|locks?|locked|leases?|claimed|fence"
-    r"|heartbeats?|version|errors?|exception|exc|traceback|failures?|duration|elapsed"
-    r"|logs?|audit|history)\b"
-)
+# The ways to read one, once its marks are spaces and its names have three letters.
+DATES = ("iso", "unix", "%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%b %d %Y")
+TIMES_OF_DAY = ("%H %M %S", "%H %M", "%I %M %S %p", "%I %M %p")
+_WEEKDAY = re.compile(r"^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*")
+_WORD = re.compile(r"\d+|[A-Za-z]+")
 _MAX_DEPTH = 12
 
 
-@lru_cache(maxsize=4096)
-def _words(name: str) -> str:
-    return " ".join(_WORD.findall(name)).lower()
-
-
-def counts_attempts(name: str) -> bool:
-    return bool(_ATTEMPT.search(_words(name)))
-
-
-def names_a_trace(name: str) -> bool:
-    return bool(_TRACE.search(_words(name)))
-
-
-def is_bookkeeping(name: str) -> bool:
-    """It says who ran the job, how often, and what went wrong, rather than what the job did."""
-    return counts_attempts(name) or bool(_BOOKKEEPING.search(_words(name)))
-
-
-def names_an_id(name: str) -> bool:
-    return bool(re.search(r"\b(id|pk|ref|reference|number|key|path)$", _words(name)))
-
-
-def unix_time(found: re.Match[str]) -> float | None:
-    """The moment that a match of `TIME` names, if its form leaves no doubt."""
-    if found["unix"]:
-        return float(found["unix"]) / 10.0 ** (len(found["unix"].partition(".")[0]) - 10)
+def read_time(text: str, form: str) -> float | None:
+    """In seconds, if it has that form. One with no zone is read as UTC."""
     with suppress(ValueError):
-        moment = datetime.fromisoformat(found["iso"] or "")
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if form == "unix":
+            digits = len(text.partition(".")[0])
+            return float(text) / 10.0 ** (digits - 10) if re.fullmatch(_UNIX, text) else None
+        if form == "iso":
+            moment = datetime.fromisoformat(text) if re.fullmatch(_ISO, text) else None
+        else:
+            words = (w if w.isdigit() else w[:3] for w in _WORD.findall(_WEEKDAY.sub("", text)))
+            moment = datetime.strptime(" ".join(words), form)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
     return None
+
+
+def moment_of(text: str) -> float | None:
+    """Where the form leaves no doubt."""
+    return read_time(text, "iso") or read_time(text, "unix")
+
+
+def amount_of(text: str) -> float | None:
+    """A number, or a date in seconds."""
+    with suppress(ValueError):
+        number = moment_of(text) or float(text)
+        return number if math.isfinite(number) else None
+    return None
+
+
+def total(rows: list[Record], column: str) -> float | None:
+    """None unless each row has an amount there."""
+    amounts = [amount_of(row.get(column, "")) for row in rows]
+    return None if None in amounts else math.fsum(filter(None, amounts))
 
 
 def timeless(text: str) -> str:

@@ -1,11 +1,14 @@
 """`[[accept]]`: which findings an entry covers, and whether it is still needed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from crashsweep.model.plan import Fault, Plan, Point, matches
 from crashsweep.model.result import AcceptUse, Finding, Landing, TrialResult, Verdict
 from crashsweep.model.target import Accept
+
+_PARAMETER, _ORIGIN = re.compile(r"\{[\w.-]+\}"), re.compile(r" https://[^/]+")
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,26 @@ def with_accepts(
     findings: Sequence[Finding], entries: Sequence[Accept], case: CasePoints, at: Sequence[Landing]
 ) -> tuple[Finding, ...]:
     """With several faults, one that is known to do this harm by itself explains it."""
-    covering = (e for e in reversed(entries) if any(case.covers(e, each) for each in at))
-    reasons = {entry.check: entry.reason for entry in covering}
-    return tuple(replace(finding, accepted=reasons.get(finding.check)) for finding in findings)
+    covering = [entry for entry in entries if any(case.covers(entry, each) for each in at)]
+
+    def reason(finding: Finding) -> str | None:
+        alone = len({name for f in findings if f.check == finding.check for name in f.about}) < 2
+        fitting = (e for e in covering if _is_for(e, finding) and (e.about or alone))
+        return next((entry.reason for entry in fitting), None)
+
+    return tuple(replace(finding, accepted=reason(finding)) for finding in findings)
+
+
+def _is_for(entry: Accept, finding: Finding) -> bool:
+    named = (any(_same(given, name) for given in entry.about) for name in finding.about or [""])
+    return entry.check == finding.check and (not entry.about or all(named))
+
+
+def _same(given: str, name: str) -> bool:
+    """A route may be given without its host, and with other names for its parameters."""
+    return _PARAMETER.sub("{}", given) in (
+        _PARAMETER.sub("{}", spelt) for spelt in (name, _ORIGIN.sub(" ", name))
+    )
 
 
 def failing(findings: Sequence[Finding], strict: bool) -> frozenset[str]:
@@ -80,8 +100,10 @@ def use_of(
     wanted = {name for name, unusual in matching if not unusual} or {name for name, _ in matching}
     ran = [t for t in trials if t.id in wanted and t.verdict != "inconclusive"]
     covered = [t for t in trials if any(cases[t.case].covers(entry, at) for at in t.faults)]
-    occurred = sum(any(f.check == entry.check for f in trial.findings) for trial in covered)
+    found = [[f for f in trial.findings if _is_for(entry, f)] for trial in covered]
+    about = {name for each in found for f in each if f.accepted == entry.reason for name in f.about}
     text = f"{entry.check} under {', '.join(entry.faults)}"
+    text += f" on {', '.join(entry.about)}" if entry.about else ""
     if entry.points != ("*",) or not (entry.start or entry.end):
         text += f" at {', '.join(entry.points)}"
     text += " from {} {}".format(*entry.start) if entry.start else ""
@@ -89,4 +111,5 @@ def use_of(
     text += "".join(f" ({word})" for word in (entry.when, entry.variant) if word)
     text += f" in {entry.process}" if entry.process else ""
     text += f" in case {entry.case}" if entry.case else ""
-    return AcceptUse(target, text, len(wanted), len(ran), occurred)
+    unnamed = () if entry.about else tuple(sorted(about))
+    return AcceptUse(target, text, len(wanted), len(ran), sum(map(bool, found)), unnamed)

@@ -26,9 +26,11 @@ class Rule:
 CHECKS = {
     effects.DUPLICATE: Rule(of_job=effects.duplicates, witnessed=True),
     effects.WRONG: Rule(of_job=effects.wrong_effects, witnessed=True, compares=True),
-    "unexpected-effect": Rule(of_job=effects.unexpected_effects, witnessed=True),
+    effects.UNEXPECTED: Rule(of_job=effects.unexpected_effects, witnessed=True),
+    "effect-order": Rule(of_job=effects.out_of_order, witnessed=True, compares=True),
     LOST: Rule(),
     INCONSISTENT: Rule(of_job=Review.misplaced_compensations),
+    "state-differs": Rule(compares=True),
     "stalled-worker": Rule(liveness.stalled_worker),
     "slow-shutdown": Rule(liveness.slow_shutdown),
     "unbounded-retry": Rule(),
@@ -36,7 +38,6 @@ CHECKS = {
     "worker-exit": Rule(liveness.worker_exit, warning=True),
     "retry-storm": Rule(retries.retry_storm, warning=True),
     "retried-permanent": Rule(retries.retried_permanent, warning=True),
-    "state-differs": Rule(warning=True, compares=True),
     "late-timer": Rule(warning=True),
 }
 WITNESSED = frozenset(name for name, rule in CHECKS.items() if rule.witnessed)
@@ -44,4 +45,5 @@ COMPARING = frozenset(name for name, rule in CHECKS.items() if rule.compares)
 
 
 def findings(check: str, complaints: Iterable[Complaint]) -> list[Finding]:
-    return [Finding(check, *complaint, CHECKS[check].warning) for complaint in complaints]
+    warning = CHECKS[check].warning
+    return [Finding(check, c.message, c.fix, warning, None, c.routes, c.place) for c in complaints]

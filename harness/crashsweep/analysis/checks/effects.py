@@ -1,22 +1,23 @@
-"""`duplicate-effect`, `wrong-effect` and `unexpected-effect`, with the fix that fits each."""
+"""The checks on what the provider did, with the fix that fits each."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 
-from crashsweep.analysis.baseline.items import PATH, Difference
+from crashsweep.analysis.baseline.items import PATH, Difference, Pattern
 from crashsweep.analysis.baseline.likeness import ABSENT
 from crashsweep.analysis.baseline.outcome import Criteria, Outcome
-from crashsweep.analysis.baseline.values import counts_attempts, names_a_trace, timeless
+from crashsweep.analysis.baseline.values import timeless
 from crashsweep.analysis.checks.endings import Review
 from crashsweep.analysis.checks.recipes import Recipe
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
+from crashsweep.model.history import History, Operation
 from crashsweep.model.result import Complaint
 from crashsweep.model.target import Route, Source
 
-DUPLICATE, WRONG = "duplicate-effect", "wrong-effect"
+DUPLICATE, WRONG, UNEXPECTED = "duplicate-effect", "wrong-effect", "unexpected-effect"
 _SHOWN = 80
 
 
@@ -38,7 +39,7 @@ def duplicates(review: Review) -> Iterator[Complaint]:
         if pattern and tally and tally.repeated and (pattern.telling or pattern.unique):
             calls = tally.repeated[0]
             message = f"{name} took effect {times(len(calls))} for one item of a batch"
-            yield Complaint(message, _fix(route, calls, "the job's id and the item"))
+            yield Complaint(message, _fix(route, calls, "the job's id and the item"), (name,))
         elif (tally.repeated or tally.surplus if tally else True) and (
             count > allowed or (pattern and pattern.batch is not None)
         ):
@@ -46,10 +47,10 @@ def duplicates(review: Review) -> Iterator[Complaint]:
             message = f"{name} took effect {times(count)}{against}"
             if count <= allowed:
                 message = f"{name} carried more items than in a clean run"
-            yield Complaint(message, _fix(route, effects, "the job's id"))
+            yield Complaint(message, _fix(route, effects, "the job's id"), (name,))
         elif twice:
             message = f"{name} undid one effect {times(len(twice[0]))}"
-            yield Complaint(message, _fix(route, twice[0], "the effect that it undoes"))
+            yield Complaint(message, _fix(route, twice[0], "the effect that it undoes"), (name,))
 
 
 def wrong_effects(review: Review) -> Iterator[Complaint]:
@@ -70,7 +71,7 @@ def _wrong(route: str, difference: Difference, *, usual: bool) -> Complaint:
     if name != PATH:
         field = json.dumps(name.replace(".*", ""), ensure_ascii=False)
         fix += f". If the field may differ, give the route varies = [{field}]"
-    return Complaint(message, fix)
+    return Complaint(message, fix, (route,))
 
 
 def _show(value: str, differs_at: int) -> str:
@@ -82,32 +83,76 @@ def _show(value: str, differs_at: int) -> str:
 
 
 def unexpected_effects(review: Review) -> Iterator[Complaint]:
-    criteria = review.criteria
-    for name in review.seen.counts:
+    return _unexpected(review.seen, review.criteria)
+
+
+def _unexpected(seen: Outcome, criteria: Criteria) -> Iterator[Complaint]:
+    for name in seen.counts:
         if name not in criteria.used and name not in criteria.undoing:
             fix = (
                 "if it stands in for another route, say so with same_as. If it belongs to a way "
                 "of failing, add a [case] that takes that way. If harmless, set effect = false"
             )
-            yield Complaint(f"{name} took effect, and no clean run calls it", fix)
+            yield Complaint(f"{name} took effect, and no clean run calls it", fix, (name,))
 
 
-def repeats_in_clean(outcome: Outcome, again: Outcome, criteria: Criteria) -> Iterator[list[Call]]:
-    """The effects of a run with no fault that say the same. `again` is another such run."""
-    for name in outcome.counts:
-        route, calls = criteria.route(name), outcome.sent(name).calls
-        if route.delivery == "at-least-once" or route.idempotency == "natural":
-            continue
-        elsewhere = {value for call in again.sent(name).calls for value in call.fields.values()}
-        alike: defaultdict[str, list[Call]] = defaultdict(list)
-        for call in calls:
-            # A time that the other run has too is data. Any other may be the clock's.
-            said = sorted(
-                (field, value if value in elsewhere else timeless(value))
-                for field, value in call.fields.items()
-                if not (route.may_vary(field) or counts_attempts(field) or names_a_trace(field))
+def out_of_order(review: Review) -> Iterator[Complaint]:
+    for one, other in review.criteria.orders[review.index]:
+        first = review.seen.sent(one).calls[: review.clean.counts[one]]
+        second = review.seen.sent(other).calls
+        if first and second and second[0].number < first[-1].number:
+            last = "the last " if first[1:] else ""
+            yield Complaint(
+                f"{other} took effect before {last}{one}, which every clean run does first",
+                f"start {other} only once the record of each {one} is stored. If the order does "
+                "not matter, give either route any_order = true",
+                (other,),
             )
-            alike[repr((call.path, said))].append(call)
+
+
+def of_the_probe(seen: Outcome, criteria: Criteria) -> Iterator[tuple[str, Complaint]]:
+    """It met no fault, but a worker that has met one."""
+    if not (clean := criteria.next_job):
+        return
+    yield from ((UNEXPECTED, complaint) for complaint in _unexpected(seen, criteria))
+    usual = seen.refused == clean.refused and all(c.outcome != "failed" for c in seen.calls)
+    for name, count in seen.counts.items():
+        route, sent = criteria.route(name), seen.sent(name)
+        first = (case.clean[0].counts + case.clean[-1].counts for case in criteria.of_cases)
+        allowed = max(1, clean.counts[name], *(counts[name] for counts in first))
+        if count > allowed and route.delivery != "at-least-once" and route.idempotency != "natural":
+            message = f"{name} took effect {times(count)} for the next job"
+            yield DUPLICATE, Complaint(message, _fix(route, sent.calls, "the job's id"), (name,))
+        pattern = criteria.next_patterns.get(name) if usual else None
+        for difference in pattern.tally(sent, criteria.as_it_is).wrong[:1] if pattern else ():
+            message = f"for the next job, {_wrong(name, difference, usual=True).message}"
+            yield (
+                WRONG,
+                Complaint(message, "keep nothing of one job in memory for the next", (name,)),
+            )
+
+
+def repeats_in_clean(
+    outcome: Outcome, patterns: Mapping[str, Pattern], history: History
+) -> Iterator[list[Call]]:
+    """The effects of a run with no fault that say the same, less what differs between runs."""
+    # A value that is new each time names an item if a store has had it, and else only the request.
+    stored = "\n".join(f"{op.text} {op.outcome}" for op in history.each(Operation) if not op.call)
+    for name in outcome.counts.keys() & patterns:
+        pattern = patterns[name]
+        if pattern.route.delivery == "at-least-once" or pattern.route.idempotency == "natural":
+            continue
+        moving = {field for field, _ in pattern.times.offsets}
+        said: defaultdict[int, list[tuple[str, str]]] = defaultdict(list)
+        for item in outcome.sent(name).items(pattern.batch):
+            said[item.call.number] += (
+                (field, timeless(value) if field in moving else value)
+                for field, value in item.fields.items()
+                if field in pattern.compared or (field in pattern.unique and value in stored)
+            )
+        alike: defaultdict[str, list[Call]] = defaultdict(list)
+        for call in outcome.sent(name).calls:
+            alike[repr(sorted(said[call.number]))].append(call)
         yield from (calls for calls in alike.values() if calls[1:])
 
 
@@ -135,6 +180,8 @@ def _fix(route: Route, effects: Sequence[Call], source: str) -> str:
     if not any(keys):
         article = "an" if name[:1].upper() in "AEIOU" else "a"
         fix = f"send {article} {name} derived from {source}"
+        if not route.key_declared:
+            fix = f'if the provider honours one, {fix}, and declare idempotency = "key"'
     elif not all(keys):
         fix = f"only some attempts sent their {name}; send it on each"
     else:

@@ -1,7 +1,7 @@
 """How a job ended: in one of the right endings, or with `lost-effect` or `inconsistent-state`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -80,7 +80,7 @@ class Review:
             not pattern.tally(self.seen.sent(route), translation).wrong
             for case in self.criteria.of_cases[1:]
             if (pattern := case.patterns[self.index].get(route))
-            for translation in [Translation(case.baseline.clean, self.history)]
+            for translation in [case.translation(self.history)]
         )
 
     def ending(self) -> Ending | Finding:
@@ -93,7 +93,12 @@ class Review:
             # The client has been told, and the handler may well have stored that its call failed.
             return "not-enqueued" if seen.calls else self._never_ran()
         if self._like_clean() and not self.missing and clean.refused <= seen.refused:
-            return "undone" if self.pairs.undone else "refused" if seen.refused else "complete"
+            finished: Ending = (
+                "unfinished" if self.history.unsettled and not seen.state else "complete"
+            )
+            return "undone" if self.pairs.undone else "refused" if seen.refused else finished
+        if malformed := next(self._malformed(), None):
+            return malformed
         if not self.pairs.in_force and any(map(self._undone_like, self._undone_cases())):
             return self._cancelled()
         no_stores = self.criteria.queries is None
@@ -116,17 +121,34 @@ class Review:
                 message = f"{undo.route} came before the effect that it undoes"
             else:
                 message = f"{undo.route} took effect with nothing to undo"
-            yield Complaint(message, "compensate only a step that is known to be done")
+            yield Complaint(
+                message, "compensate only a step that is known to be done", (undo.route,)
+            )
         orders = [self._undo_order(case) for case in self.every_case]
         right = {two for order in orders for two in combinations(order, 2)}
         for first, second in combinations(self._undo_order(self.seen), 2):
             if (second, first) in right and (first, second) not in right:
                 message = f"{first} came before {second}; a clean run undoes in the other order"
-                yield Complaint(message, "resume compensation where it stopped")
+                yield Complaint(message, "resume compensation where it stopped", (first,))
 
     @cached_property
     def _faults(self) -> list[Kind]:
         return [KINDS[fired.fault] for fired in self.history.each(Fired)]
+
+    def _malformed(self) -> Iterator[Finding]:
+        """A refusal excuses a job only if it was asked for, or the request was the right one."""
+        for call in self.seen.calls:
+            route = self.seen.route_of(call)
+            if call.outcome == "refused" and not call.ordered and route in self.missing:
+                sent = replace(self.seen.sent(route), calls=[call])
+                for wrong in self.patterns[route].tally(sent, self.translation).wrong:
+                    message = (
+                        f"{route} never took effect: it was refused with {call.status} for "
+                        f"{wrong.name} = {wrong.value:.80}, where a clean run sends "
+                        f"{wrong.wanted:.80}"
+                    )
+                    fix = "keep what is to be sent until the call has been made, for each attempt"
+                    yield Finding(LOST, message, fix, routes=(route,))
 
     def _cancelled(self) -> Ending | Finding:
         if self._faults and all(kind.blameless for kind in self._faults) and not self.seen.refused:
@@ -165,7 +187,8 @@ class Review:
         succeeded = not self.clean.refused and self.seen.state == self.clean.state != before.state
         if refused in self.missing and succeeded:
             message = f"{refused} was refused, yet the state is that of a job that succeeded"
-            return Finding(INCONSISTENT, message, "check the provider's status before recording it")
+            fix = "check the provider's status before recording it"
+            return Finding(INCONSISTENT, message, fix, routes=(refused,))
         return "refused"
 
     def _not_undone(self, why: str) -> Finding:
@@ -173,7 +196,7 @@ class Review:
         undo = " or ".join(self.criteria.undone_by(route))
         message = f"{why}, but {route} was not undone by {undo}"
         fix = "record that compensation has begun, and resume it until it is done or escalated"
-        return Finding(INCONSISTENT, message, fix)
+        return Finding(INCONSISTENT, message, fix, routes=(route,))
 
     def _gave_up(self) -> bool:
         """A job that cannot succeed may stop, if it is kept where someone can find it."""
@@ -192,13 +215,15 @@ class Review:
             message = "the job was undone, and without [state] nothing shows that this is right"
             return Finding(INCONSISTENT, message, "add [state], and a [case] that compensates")
         if owed and not self.pairs.undone:
-            return self._lost(f"{owed[0]} {self._shortfall(owed[0])}")
+            lost = self._lost(f"{owed[0]} {self._shortfall(owed[0])}")
+            return replace(lost, routes=tuple(owed))
         if unreached := clean.refused - seen.refused if not self.pairs.undone else None:
-            return self._lost(f"{min(unreached)} was never called")
+            lost = self._lost(f"{min(unreached)} was never called")
+            return replace(lost, routes=tuple(sorted(unreached)))
         for name, wanted in clean.state.items():
             if (found := seen.state.get(name)) != wanted:
                 message = f"state.{name} is {found}, but a clean run leaves {wanted}"
-                return Finding(INCONSISTENT, message, self._state_fix())
+                return Finding(INCONSISTENT, message, self._state_fix(), place=f"state.{name}")
         if self.must_escalate:
             message = "a clean run escalates this job, and this run did not"
             return Finding(INCONSISTENT, message, "escalate in the write that ends the job")

@@ -1,24 +1,25 @@
 """Whether the clean run is fit to be a baseline, and what a pass against it rests on."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from crashsweep.analysis.baseline.jobs import call_shape
+from crashsweep.analysis.baseline.jobs import is_idle
 from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, spell_rows
-from crashsweep.analysis.baseline.points import from_probe, left_out
+from crashsweep.analysis.baseline.points import from_probe, job_operations, left_out
 from crashsweep.analysis.baseline.status import traceable
 from crashsweep.analysis.checks.effects import DUPLICATE, repeats_in_clean, times
 from crashsweep.analysis.checks.judge import violations
 from crashsweep.analysis.checks.liveness import probe_ran
-from crashsweep.analysis.checks.stored import compared
+from crashsweep.analysis.checks.stored import compared, not_compared
 from crashsweep.model.baseline import Recording
 from crashsweep.model.durations import spell
 from crashsweep.model.exchange import Call
-from crashsweep.model.history import Action, History
+from crashsweep.model.history import Action, Event, History
 from crashsweep.model.plan import ENQUEUE
 from crashsweep.model.target import FAILED, Expect, Rows, Target, fill
-from crashsweep.model.thresholds import MAX_POINTS
+from crashsweep.model.thresholds import MAX_POINTS, REAL_DIRECTLY
 
 Flaw = tuple[Literal["fail", "inconclusive"], str]
 
@@ -26,10 +27,14 @@ _LISTED = 8
 
 
 def flaws(
-    target: Target, expect: Expect, criteria: Criteria, first: Recording, second: Recording
+    target: Target,
+    expects: Mapping[str, Expect],
+    criteria: Criteria,
+    first: Recording,
+    second: Recording,
 ) -> Iterator[Flaw]:
     """The first one is the cause: later ones may only follow from it."""
-    baseline = criteria.baseline
+    baseline, expect = criteria.baseline, expects[criteria.baseline.case]
     if not any(point.role != ENQUEUE and not point.idle for point in baseline.points):
         yield "inconclusive", (
             f"the worker did nothing with the job in {spell(baseline.clean.horizon)}. Check that "
@@ -50,6 +55,8 @@ def flaws(
                 f"nothing was sent to {service.name}. Take it out of `services`, or give the "
                 "worker its address through [env]"
             )  # fmt: skip
+    yield from _uncalled(target, expects.values(), criteria)
+    yield from _like_an_idle_call(criteria)
     before = criteria.outcomes(baseline.clean, "enqueued")
     if not any(
         clean.effects or clean.refused or clean.escalated or clean.state != start.state
@@ -67,12 +74,12 @@ def flaws(
 
 
 def _repeats(expect: Expect, criteria: Criteria) -> Iterator[Flaw]:
-    runs = criteria.clean, criteria.outcomes(criteria.baseline.repeats[0])
-    for outcomes, others in (runs, runs[::-1]):
-        for outcome, other in zip(outcomes, others, strict=True):
+    for history in (criteria.baseline.clean, criteria.baseline.repeats[0]):
+        outcomes = criteria.outcomes(history)
+        for outcome, patterns in zip(outcomes, criteria.patterns, strict=True):
             # Calls that name no job may come once from each.
             allowed = len(outcomes) - 1 if outcome.job is NOBODY else 1
-            for calls in repeats_in_clean(outcome, other, criteria):
+            for calls in repeats_in_clean(outcome, patterns, history):
                 route, count = calls[0].route, len(calls)
                 if count > allowed and expect.effects.get(route, 0) < 2:
                     yield "fail", (
@@ -124,7 +131,7 @@ def _differences(criteria: Criteria, again: History) -> Iterator[Flaw]:
 def _second_job(criteria: Criteria, again: History) -> Iterator[Flaw]:
     baseline = criteria.baseline
     later = (event for event in from_probe(again) if isinstance(event, Call))
-    calls = [call for call in later if call_shape(call) not in baseline.idle_profile.calls]
+    calls = [call for call in later if not is_idle(call, baseline.idle_profile)]
     used = {call.key for call in again.effects() if call.key}
     for route in criteria.clean[0].counts | criteria.clean[-1].counts:
         attempts = [call for call in calls if criteria.clean[0].route_of(call) == route]
@@ -147,14 +154,14 @@ def _second_job(criteria: Criteria, again: History) -> Iterator[Flaw]:
 def notes(target: Target, criteria: Criteria) -> Iterator[str]:
     clean = criteria.baseline.clean
     if places := compared(criteria):
-        yield f"compared with the clean run, for a warning: {_listed(places)}"
+        yield f"compared with the clean run: {_listed(places)}"
+    if own := list(not_compared(criteria.baseline)):
+        yield f"not compared, as the queue's own or too big: {_listed(own)}"
     if not target.state:
         yield "state not checked" + (", beyond that" if places else "")
-    for route, call in {call.route: call for call in clean.effects() if call.assumed}.items():
+    for route in dict.fromkeys(call.route for call in clean.effects() if call.assumed):
         if criteria.route(route).idempotency == "natural":
             yield f"{route} is not declared, so it is assumed to be naturally idempotent"
-        elif call.key:
-            yield f"{route} is not declared, so it is assumed to honour Idempotency-Key"
     if criteria.clean[-1].effects:
         yield "some effects do not say which job made them, so those are counted together"
     if not traceable(criteria.baseline):
@@ -166,24 +173,61 @@ def notes(target: Target, criteria: Criteria) -> Iterator[str]:
             "a loop is swept at its first, a middle and its last turn. --exhaustive sweeps its "
             f"{count:,} other points"
         )
+    if criteria.baseline.recurring:
+        yield "the job comes round again, and is swept in its first cycle"
+    if (step := criteria.baseline.idle_profile.longest_step) < math.inf:
+        yield f"no step of the clock is over {spell(step)}, since a store would close connections"
     if names := list(dict.fromkeys(left_out(criteria.baseline))):
-        yield f"no fault lands on what came in one clean run only, or long after: {_listed(names)}"
+        yield f"no fault lands on what came long after the job: {_listed(names)}"
 
 
-def uncalled(target: Target, criteria: Criteria) -> Iterator[str]:
-    """Notes on the declared routes that no case has called, and that stand in for no other."""
+def _uncalled(target: Target, expects: Iterable[Expect], criteria: Criteria) -> Iterator[Flaw]:
+    """A declared effect that no case makes, and that undoes or stands in for no other."""
     runs = [run for case in criteria.cases for run in (case.clean, *case.repeats)]
-    called = {call.route for run in runs for call in run.each(Call)}
+    calls = (call for run in runs for call in run.each(Call))
+    made = {call.route for call in calls if call.outcome == "effect" or call.ordered}
+    made |= {criteria.route(name).same_as or name for name in made}
     spare = {n for r in criteria.routes.values() for n in (r.undone_by, r.or_undone_by, r.lookup)}
+    spare |= {name for expect in expects for name, count in expect.effects.items() if not count}
     for route in list(criteria.routes.values())[: len(target.routes)]:
-        if route.name not in called | spare and not route.same_as:
-            yield (
-                f"{route.name} is declared, but no clean run called it, so no fault was tried "
-                "there. If the job should call it, the worker's log may say why it did not"
-            )
+        if route.effect and route.name not in made | spare and not route.same_as:
+            yield "inconclusive", (
+                f"{route.name} is declared, but no clean run made that effect, so no fault would "
+                "be tried there. If the job should make it, the log may say why it did not. If "
+                f'not, put effects = {{ "{route.name}" = 0 }} under [expect]'
+            )  # fmt: skip
     for hook in target.webhooks:
         if not any(hook.name in a.text for run in runs for a in run.each(Action) if a.kind):
-            yield f"the webhook {hook.name} was never sent, for want of an effect on {hook.after}"
+            yield "inconclusive", (
+                f"the webhook {hook.name} was never sent, for want of an effect on {hook.after}"
+            )  # fmt: skip
+
+
+def _like_an_idle_call(criteria: Criteria) -> Iterator[Flaw]:
+    """Each job, the later one too, has it in the midst of its own operations."""
+    baseline = criteria.baseline
+
+    def amid(events: Sequence[Event]) -> set[str]:
+        own = [op for op in job_operations(events) if op.jobs]
+        return {
+            call.route
+            for call in events
+            if isinstance(call, Call) and call.outcome == "effect"
+            if is_idle(call, baseline.idle_profile)
+            if own and events.index(own[0]) < events.index(call) < events.index(own[-1])
+            if any(abs(call.at - op.at) < REAL_DIRECTLY for op in own)
+            if not any(op.call == call.number for op in own)
+        }
+
+    runs = baseline.clean.events, baseline.repeats[0].events, from_probe(baseline.second)
+    for name in sorted(set.intersection(*map(amid, runs))):
+        route = criteria.route(name)
+        if route.delivery != "at-least-once" and route.idempotency != "natural":
+            yield "inconclusive", (
+                f"the job's {name} cannot be told from one that an idle worker sends. Put the "
+                'job\'s id in it or, if a repeat does no harm, give its route delivery = '
+                '"at-least-once"'
+            )  # fmt: skip
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -3,18 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from crashsweep.analysis.baseline.likeness import Translation
 from crashsweep.analysis.baseline.outcome import NOBODY, Criteria, Outcome, spell_rows
-from crashsweep.analysis.checks import liveness, retries
-from crashsweep.analysis.checks.catalogue import CHECKS, findings
-from crashsweep.analysis.checks.effects import DUPLICATE
+from crashsweep.analysis.checks import keys, liveness, retries
+from crashsweep.analysis.checks.catalogue import CHECKS, COMPARING, WITNESSED, findings
+from crashsweep.analysis.checks.effects import DUPLICATE, of_the_probe
 from crashsweep.analysis.checks.endings import INCONSISTENT, LOST, Review
 from crashsweep.analysis.checks.stored import state_differs
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model.durations import spell
-from crashsweep.model.history import Fired, History
+from crashsweep.model.history import Action, Fired, History
 from crashsweep.model.result import Ending, Finding
 
 # A user's check returns or yields a message for each thing that is wrong, or asserts.
@@ -32,17 +31,64 @@ class Judgement:
     doubt: str | None = None
     # What a pass would rest on.
     notes: tuple[str, ...] = ()
+    keys_kept: dict[str, float] = field(default_factory=dict)
+    # A doubt that no further run could settle, and that the target must.
+    undeclared: str | None = None
 
 
 def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) -> Judgement:
     if history.unfired:
-        return Judgement(doubt=NEVER_FIRED)
-    doubt = next(_doubts(history), None)
-    if history.observed("final") is None:
-        stalled = findings("stalled-worker", liveness.stalled_worker(history, criteria))
-        return Judgement(tuple(stalled), doubt=doubt)
+        return witnessed(history, criteria, NEVER_FIRED)
+    return replace(
+        _judge(history, criteria, checks),
+        keys_kept=keys.keys_kept(_but_for_overtime(history), criteria),
+        undeclared=keys.undeclared_key(_but_for_overtime(history), criteria),
+    )
 
-    certain: list[Finding] = []
+
+def witnessed(history: History, criteria: Criteria, doubt: str | None) -> Judgement:
+    """What the provider did, to the very end. It counts whatever else is in doubt."""
+    if len(history.before_probe().jobs) != len(criteria.baseline.clean.jobs):
+        return Judgement(doubt=doubt)
+    history = _but_for_overtime(history)
+    (outcomes, probe), translation = (
+        criteria.with_later_calls(history),
+        criteria.translation(history),
+    )
+    found = []
+    for index, seen in enumerate(outcomes):
+        known = _as_far_as_known(seen, criteria.clean[index])
+        review = Review(history, criteria, index, known, translation)
+        for name, rule in CHECKS.items():
+            found += findings(name, rule.of_job(review)) if rule.of_job and rule.witnessed else []
+    for name, complaint in of_the_probe(probe, criteria) if probe else ():
+        found += findings(name, [complaint])
+    return Judgement(_once(found), doubt=doubt)
+
+
+def compares(judgement: Judgement, criteria: Criteria) -> bool:
+    """A finding rests on a value or an order, on which two clean runs may agree by chance."""
+    return any(
+        finding.check in COMPARING
+        or any(criteria.route(name).idempotency == "natural" for name in finding.routes)
+        for finding in judgement.findings
+    )
+
+
+def _but_for_overtime(history: History) -> History:
+    """What follows a leap past the horizon says only that the horizon was too short."""
+    leapt = any(action.kind == "overtime" for action in history.each(Action))
+    return history.before_probe() if leapt else history
+
+
+def _judge(history: History, criteria: Criteria, checks: Sequence[Check]) -> Judgement:
+    doubt = next(_doubts(history), None)
+    certain = list(witnessed(history, criteria, doubt).findings)
+    if history.observed("final") is None:
+        certain += findings("stalled-worker", liveness.stalled_worker(history, criteria))
+        return Judgement(tuple(certain), doubt=doubt)
+
+    history = _but_for_overtime(history)
     for name, rule in CHECKS.items():
         certain += findings(name, rule.of_run(history, criteria) if rule.of_run else ())
     # These say that something has not happened yet, which a longer wait could change.
@@ -55,14 +101,15 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
         wrong = [
             f for name, r in CHECKS.items() if r.of_job for f in findings(name, r.of_job(review))
         ]
-        certain += wrong
+        certain += (finding for finding in wrong if finding.check not in WITNESSED)
         if not isinstance(ending := review.ending(), Finding):
             endings += [] if wrong or seen.job is NOBODY else [ending]
         elif not unbounded and not (seen.job is NOBODY and "not-enqueued" in endings):
             so_far.append(ending)
             in_store |= bool(seen.places)
-        finished = ending in ("complete", "undone", "refused")
+        finished = ending in ("complete", "unfinished", "undone", "refused")
         as_far = seen.counts.keys() == review.clean.counts.keys()
+        as_far &= not any(tally.missing for tally in review.tallies.values())
         usual &= finished and as_far and review.on_the_usual_path
     if usual and not unbounded:
         so_far += findings("state-differs", state_differs(history.before_probe(), criteria))
@@ -87,7 +134,7 @@ def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) ->
 
 
 def _reviews(history: History, criteria: Criteria) -> list[Review]:
-    translation = Translation(criteria.baseline.clean, history.before_probe())
+    translation = criteria.translation(history)
     return [
         Review(history, criteria, index, _as_far_as_known(seen, criteria.clean[index]), translation)
         for index, seen in enumerate(criteria.outcomes(history))
@@ -132,7 +179,9 @@ def violations(history: History) -> Iterator[Finding]:
     for name, rows in final.violations.items() if final else ():
         shown = spell_rows(rows, history.jobs[0], ()) if history.jobs else json.dumps(rows)
         fix = "make the writes that it relates in one transaction, and make a repeat a no-op"
-        yield Finding(INCONSISTENT, f"invariant.{name} has rows: {shown}", fix)
+        yield Finding(
+            INCONSISTENT, f"invariant.{name} has rows: {shown}", fix, place=f"invariant.{name}"
+        )
 
 
 def _own(check: Check, history: History) -> list[Finding]:

@@ -1,9 +1,11 @@
 """Checks on the worker itself: that it goes on, stops when told, and hands its job back."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from crashsweep.analysis.baseline.jobs import attribute
 from crashsweep.analysis.baseline.outcome import Criteria
+from crashsweep.analysis.baseline.points import from_probe
 from crashsweep.analysis.checks.recipes import Recipe
 from crashsweep.faults.kinds import KINDS
 from crashsweep.model.baseline import Baseline
@@ -29,6 +31,15 @@ def replaced(history: History) -> bool:
     return {fired.process for fired in history.each(Fired)} <= ended
 
 
+def left_a_mark(history: History) -> bool:
+    """A process that a fault hit lives on, and has written to a store since."""
+    hit = {fired.process for fired in history.each(Fired)}
+    ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
+    after = dropwhile(lambda event: not isinstance(event, Fired), history.before_probe().events)
+    writes = (op for op in after if isinstance(op, Operation) and not (op.reads or op.call))
+    return any(op.process in hit - ended and op.reply != "error" for op in writes)
+
+
 def died_idle(history: History) -> bool:
     """A worker was killed at a chore, and may have left a lock that stops the next one."""
     return any(f.idle and KINDS[f.fault].fate == "killed" for f in history.each(Fired))
@@ -49,7 +60,7 @@ def probe_limit(history: History, baseline: Baseline) -> float:
 
 def probe_ran(history: History, baseline: Baseline) -> bool:
     """The job enqueued last reached the provider or, if this job never calls it, its last write."""
-    after = _since(history, _marked(history, "probe")[0])
+    after = from_probe(history)
     if any(attribute(baseline.clean, baseline.idle_profile)):
         *_, own, unowned = attribute(history, baseline.idle_profile)
         later = {event.number for event in after if isinstance(event, Call)}

@@ -91,7 +91,9 @@ def _attempts(history: History, criteria: Criteria) -> Iterator[Sequence[Call]]:
         alike: dict[tuple[str | None, ...], list[Call]] = {}
         for call in outcome.calls:
             pattern = patterns.get(outcome.route_of(call))
-            items = Effects([call], outcome.named).items(pattern.batch if pattern else None)
+            items = Effects([call], outcome.named, outcome.span).items(
+                pattern.batch if pattern else None
+            )
             names = [*pattern.telling, *pattern.unique] if pattern else []
             values = (item.fields.get(name) for item in items for name in names)
             alike.setdefault((call.route, call.path, *values), []).append(call)

@@ -33,25 +33,25 @@ class Reader:
         self, session: Client, tables: Sequence[Table], start: Mapping[str, Stored]
     ) -> dict[str, Stored]:
         stamps, held = _survey(session, tables)
-        found = {"(named locks)": Stored(held, "", fleeting=True)} if held else {}
+        found = {"(named locks)": Stored(held, fleeting=True)} if held else {}
         for table in tables:
             place, stamp = self._place(table), stamps.get(table)
-            then, query = start.get(place), json.dumps(f"select {{column}} from {place}")
+            then = start.get(place)
             if stamp is None:
-                found[place] = Stored([], "", whole=False)
+                found[place] = Stored([], whole=False)
             elif then and then.stamp == stamp:
                 found[place] = then
             elif stamp[0] > MAX_ROWS and not (then and then.stamp in self._digests):
                 if not start:
                     self._digests[stamp] = frozenset(rows.digests(session, table))
                 counted = [{"count(*)": stamp[0]}]
-                found[place] = Stored(counted, query, table.serial, whole=False, stamp=stamp)
+                found[place] = Stored(counted, table.serial, whole=False, stamp=stamp)
             else:
                 fresh = self._rows(session, table, stamp, then)
                 counted = [{"count(*)": stamp[0]}] if then and then.stamp in self._digests else []
                 whole = len(fresh) <= MAX_ROWS
                 shown = counted + (fresh if whole else [])
-                found[place] = Stored(shown, query, table.serial, whole=whole, stamp=stamp)
+                found[place] = Stored(shown, table.serial, whole=whole, stamp=stamp)
         return found
 
     def traces(

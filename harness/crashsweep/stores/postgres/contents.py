@@ -1,6 +1,5 @@
 """Reading what a Postgres database holds, table by table."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -45,20 +44,19 @@ def read(
             parts[table.place].append(table.name)
         locked = {table.place for table in seen.locked}
         found = {
-            prefix + place: Stored([], "", whole=False)
+            prefix + place: Stored([], whole=False)
             if place in locked
-            else _table(session, place, names, stamps[place], start.get(prefix + place))
+            else _table(session, names, stamps[place], start.get(prefix + place))
             for place, names in parts.items()
         }
         if held := session.run(_ADVISORY):
             rows = [{"lock": list(lock)} for lock in held]
-            found[f"{prefix}(advisory locks)"] = Stored(rows, "", fleeting=True)
+            found[f"{prefix}(advisory locks)"] = Stored(rows, fleeting=True)
     return found
 
 
 def _table(
     session: Client,
-    place: str,
     parts: list[str],
     stamp: tuple[int, ...],
     start: Stored | None,
@@ -69,8 +67,7 @@ def _table(
         return start
     if start is None:
         serial = session.run(_SERIAL, table=parts[0])
-        query = json.dumps(f"select {{column}} from {place}")
-        start = Stored([], query, tuple(name for (name,) in serial), stamp=stamp)
+        start = Stored([], tuple(name for (name,) in serial), stamp=stamp)
     rows = [
         {name: from_hex(value) if isinstance(value, str) else value for name, value in row.items()}
         for part in (parts if stamp[0] else ())

@@ -133,7 +133,7 @@ class RabbitmqServer(HostedServer):
             passing = queue.owner is not None or queue.declared["auto_delete"]
             if messages or not passing:
                 fleeting = passing or "x-expires" in queue.arguments
-                found[name] = queues.stored("rabbitmq", name, messages, fleeting=fleeting)
+                found[name] = queues.stored(messages, fleeting=fleeting)
         return found
 
     def _now(self) -> Layout:

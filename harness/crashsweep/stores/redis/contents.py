@@ -1,7 +1,5 @@
 """Reading what Redis holds, key by key."""
 
-import json
-import shlex
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -13,14 +11,7 @@ from crashsweep.stores.redis.client import Client
 from crashsweep.stores.redis.reads import group_states, place_of
 from crashsweep.stores.values import text_of
 
-_READS = {
-    "string": "GET {}",
-    "list": "LRANGE {} 0 -1",
-    "set": "SMEMBERS {}",
-    "zset": "ZRANGE {} 0 -1 WITHSCORES",
-    "hash": "HGETALL {}",
-    "stream": "XLEN {}",
-}
+_READABLE = ("string", "list", "set", "zset", "hash", "stream")
 
 # ARGV is the databases, and the most entries to read.
 # It returns {database, key, type, whether it expires, size, entries} for each key.
@@ -72,11 +63,9 @@ def read(client: Client, databases: Sequence[int]) -> dict[str, Stored]:
     keys = client.call("EVAL", _DUMP, 0, " ".join(map(str, databases)), MAX_ROWS)
     for database, key, raw_kind, expires, count, entries in keys:
         kind = text_of(raw_kind)
-        whole = kind in _READS and count <= MAX_ROWS
-        command = _READS.get(kind, "EXISTS {}").format(shlex.quote(text_of(key)))
+        whole = kind in _READABLE and count <= MAX_ROWS
         found[place_of(database, key)] = Stored(
             _rows(kind, entries) if whole else [{"size": count}],
-            f"{{ redis = {json.dumps(command)} }}",
             fleeting=bool(expires),
             whole=whole,
         )

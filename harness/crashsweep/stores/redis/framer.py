@@ -44,7 +44,9 @@ class RedisFramer(Framer):
         pieces = []
         while (words := self._client.read()) is not None:
             request = self._command(words[0], words[1:]) if words else None
-            pieces.append(Outgoing(stream.take(), request))
+            pieces.append(
+                Outgoing(stream.take(), request, bool(words) and words[0] in _UNSUBSCRIBE)
+            )
         return pieces
 
     def from_server(self, data: bytes) -> list[Incoming]:

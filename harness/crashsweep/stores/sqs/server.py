@@ -76,7 +76,7 @@ class SqsServer(HostedServer):
 
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         found = self._call("Harness.look")["queues"].items()
-        return {name: queues.stored("sqs", name, messages) for name, messages in found}
+        return {name: queues.stored(messages) for name, messages in found}
 
     def _declared(self) -> dict[str, dict[str, str]]:
         """Each setting is QUEUE.ATTRIBUTE, or `queues` with names."""

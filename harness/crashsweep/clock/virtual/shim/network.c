@@ -1,13 +1,14 @@
 // Confinement. A name resolves to a stand-in address with no lookup, a connection to a declared
 // address goes to the relay, and one to any other machine is refused and noted. It needs no page.
 //
-//     CRASHSWEEP_NAMES    the declared names, whose stand-ins are numbered in this order
+//     CRASHSWEEP_NAMES    the declared names or globs, whose stand-ins are numbered in this order
 //     CRASHSWEEP_ROUTES   ADDRESS:PORT>RELAY ...; 0 is any address, any port, or no relay
 //     CRASHSWEEP_REFUSED  the file that gets a line for each refusal
 #include "shim.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,7 +52,8 @@ static uint32_t stand_in(const char *name) {
             if (atomic_compare_exchange_strong(&names[index], &known, copy)) known = copy;
             else free(copy);
         }
-        if (known && !strncasecmp(known, name, length) && !known[length])
+        if (!known) continue;
+        if ((!strncasecmp(known, name, length) && !known[length]) || !fnmatch(known, name, 0))
             return FIRST_STAND_IN + index;
     }
     return FIRST_STAND_IN + NAMES;
