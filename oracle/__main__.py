@@ -14,7 +14,7 @@ from oracle.fixed import NAMED, REGRESSIONS, keep, regressions
 from oracle.search import drawn, shrunk
 from oracle.sweeps import MODES, write_target
 
-WORKERS, PLAIN_EVERY = 120, 10
+WORKERS, PLAIN_EVERY = 200, 10
 MAX_INCONCLUSIVE = 0.01
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oracle.design import Design
-from oracle.model import IDLE, PROBE, Truth, trials, truth
+from oracle.model import IDLE, Truth, trials, truth
 from oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -47,6 +47,7 @@ def compare(design: Design, sweeps: Mapping[str, Swept]) -> Comparison:
 def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
     design, counts = comparison.design, comparison.counts.setdefault(mode, Counter())
     owed = dict.fromkeys(trials(design))
+    stalled = {s.trial._replace(probe=False) for s in swept.said if "stalled-worker" in s.checks}
 
     def disagree(fault: str | None, text: str) -> None:
         counts["disagreed"] += fault is not None
@@ -55,7 +56,7 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
     for problem in swept.problems:
         disagree(None, problem)
     for said in swept.said:
-        trial, extra = said.trial, said.trial.step in (PROBE, IDLE)
+        trial, extra = said.trial, _is_extra(said)
         name = f"{trial} [{said.id}]" if said.id else str(trial)
         if trial not in owed and not extra:
             disagree(trial.fault, f"{name}: the model has no such trial")
@@ -64,6 +65,8 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
         right = truth(design, trial)
         if said.flaky and design.repeatable:
             disagree(trial.fault, f"{name}: flaky, but the model says {_spell(right)} each time")
+        elif right.stalls and not trial.probe and trial not in stalled:
+            disagree(trial.fault, f"{name}: no stalled-worker, but the model says that it hangs")
         elif _fits(said, right):
             kind = "untried" if said.verdict == "inconclusive" else said.verdict
             counts["extra" if extra else kind] += 1
@@ -77,7 +80,12 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
 
 
 def _fits(said: Said, right: Truth) -> bool:
-    return (said.verdict, said.checks - right.optional) == (right.verdict, right.checks)
+    verdict = "fail" if said.checks else right.verdict
+    return verdict in (said.verdict, "any") and said.checks - right.optional == right.checks
+
+
+def _is_extra(said: Said) -> bool:
+    return said.trial.probe or said.trial.step == IDLE
 
 
 def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:
@@ -85,7 +93,7 @@ def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:
     ours = {
         said.trial: said
         for said in swept.said
-        if said.verdict != "inconclusive" and said.trial.step not in (PROBE, IDLE)
+        if said.verdict != "inconclusive" and not _is_extra(said)
     }
     for other, theirs in others:
         for said in theirs.said:

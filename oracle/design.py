@@ -11,26 +11,50 @@ PARTS = {
     # One write; a read and then a write; or a write that removes the job.
     "claim": ("atomic", "split", "pop"),
     # An expired claim is taken by any poll, on every 24th poll, in one minute of the day, or never.
-    "recovery": ("lease", "count", "clock", "none"),
+    # A `late` one is taken by any poll, two days on.
+    "recovery": ("lease", "count", "clock", "none", "late"),
     # What a key is derived from. One that `lapses` is the job's, but is dropped in one run only.
     "key": ("none", "job", "attempt", "request", "lapses"),
     # A flag that says "paid": set after the calls, before them, or under a row lock.
     "guard": ("none", "after", "before", "lock"),
-    "calls": ("one", "two", "batch"),
+    # In a `saga` the shipment is refused, and the charge is then refunded.
+    "calls": ("one", "two", "batch", "saga"),
+    # Whether the target says that the provider honours a key.
+    "declared": ("yes", "no"),
+    # After the calls, a credit is added or set. A `query` reads it, or nothing does.
+    "ledger": ("none", "add", "set"),
+    "state": ("none", "query"),
     # `stamped` has a time, a trace id and the attempt. The others pay out a balance and zero it.
     "payload": ("plain", "stamped", "zero-first", "zero-last"),
     # `staged` writes a status before the last one, and `slow` pauses between the two.
     "ack": ("last", "first", "staged", "slow"),
     "statuses": ("words", "numbers"),
-    "on_error": ("leave", "crash", "retry", "requeue", "give-up", "ignore"),
-    "on_sigterm": ("finish", "abandon"),
+    # `defer` makes a failed call again after the others, and `divert` at a second gateway.
+    "on_error": (
+        "leave",
+        "crash",
+        "retry",
+        "requeue",
+        "give-up",
+        "ignore",
+        "defer",
+        "hang",
+        "divert",
+    ),
+    "on_sigterm": ("finish", "abandon", "ignore"),
     # With `pidfile`, a second worker cannot start.
     "crew": ("one", "two", "pidfile"),
     # A lease is renewed by a write that names the job, or by one that an idle worker sends too.
     # A `retry` then waits for half an hour, beside a second worker.
     "heartbeat": ("none", "job", "worker"),
 }
-CALLS = {"one": ("charge",), "two": ("charge", "receipt"), "batch": ("tea", "jam")}
+CALLS = {
+    "one": ("charge",),
+    "two": ("charge", "receipt"),
+    "batch": ("tea", "jam"),
+    "saga": ("charge", "ship", "refund"),
+}
+PATHS = {"receipt": "/receipts", "ship": "/shipments", "refund": "/refunds"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +65,9 @@ class Design:
     key: str = "none"
     guard: str = "none"
     calls: str = "one"
+    declared: str = "yes"
+    ledger: str = "none"
+    state: str = "none"
     payload: str = "plain"
     ack: str = "last"
     statuses: str = "words"
@@ -53,7 +80,7 @@ class Design:
     @property
     def steps(self) -> tuple[str, ...]:
         """One attempt at the job, in order. Each but `begin` and `pause` is one operation."""
-        work = list(CALLS[self.calls])
+        work = [*CALLS[self.calls], *([] if self.ledger == "none" else [self.ledger])]
         if self.payload == "zero-first":
             work = ["read", "zero", *work]
         elif self.payload == "zero-last":
@@ -76,7 +103,7 @@ class Design:
 
     @property
     def services(self) -> list[str]:
-        has_data = self.store == "rabbitmq" and {"check", "read"} & {*self.steps}
+        has_data = self.store == "rabbitmq" and {"check", "read", "add", "set"} & {*self.steps}
         return [self.store, *(["redis"] if has_data else [])]
 
     def has_no_reply(self, step: str) -> bool:
@@ -97,6 +124,15 @@ class Design:
             design = replace(
                 design, claim="atomic", calls="one", payload="plain", faults=(*faults, "http-500")
             )
+            design = replace(design, declared="yes")
+        if design.calls == "saga":
+            # What is right for a saga that skips a step is the user's to say.
+            skips = design.on_error in ("ignore", "defer", "divert")
+            design = replace(
+                design, on_error="leave" if skips else design.on_error, payload="plain"
+            )
+        if design.ledger == "none":
+            design = replace(design, state="none")
         if design.guard == "lock" and design.store != "mysql":
             design = replace(design, store="postgres")
         if design.store == "rabbitmq":
@@ -104,6 +140,10 @@ class Design:
             claim = "pop" if design.claim == "pop" else "atomic"
             ack = "first" if design.ack == "first" else "last"
             design = replace(design, claim=claim, recovery="lease", ack=ack, heartbeat="none")
+            design = replace(design, on_error=design.on_error.replace("hang", "leave"))
+        if design.recovery == "late":
+            # A heartbeat would make the lease a short one.
+            design = replace(design, heartbeat="none")
         if design.claim == "pop":
             design = replace(design, recovery="none", ack="last")
         if design.heartbeat != "none" and design.on_error == "retry":

@@ -16,8 +16,11 @@ from oracle.design import CALLS, Design
 
 BALANCE = 5000
 CLAIMS = ("claim", "peek", "pop")
-# Stand in for a step: a later job that must run after a fault, and a write with no job in hand.
-PROBE, IDLE = "then probe", "an idle write"
+# Stands in for a step: a write that a worker with no job makes too.
+IDLE = "an idle write"
+# The faults after which the same worker must run a later job.
+ERRORS = ("disconnect", "timeout", "http-500", "http-429")
+OF_EFFECTS = {"duplicate-effect", "wrong-effect", "unexpected-effect", "effect-order"}
 
 
 class Trial(NamedTuple):
@@ -25,10 +28,12 @@ class Trial(NamedTuple):
     when: str
     step: str
     variant: str | None = None
+    # A later job is enqueued as soon as the fault is over.
+    probe: bool = False
 
     def __str__(self) -> str:
         variant = f" ({self.variant})" if self.variant else ""
-        return f"{self.fault}{variant} {self.when} {self.step}"
+        return f"{self.fault}{variant} {self.when} {self.step}" + " then probe" * self.probe
 
 
 class Truth(NamedTuple):
@@ -36,6 +41,8 @@ class Truth(NamedTuple):
     checks: frozenset[str] = frozenset()
     # Checks that are right to report, and right to leave out.
     optional: frozenset[str] = frozenset()
+    # This trial or its probe must report a stalled worker.
+    stalls: bool = False
 
 
 class Failed(Exception):
@@ -52,18 +59,26 @@ class World:
     # It is None once the fault has landed.
     trial: Trial | None
     status: str = "queued"
-    order: dict[str, int] = field(default_factory=lambda: {"paid": 0, "balance": BALANCE})
+    order: dict[str, int] = field(
+        default_factory=lambda: {"paid": 0, "balance": BALANCE, "credit": 0}
+    )
     # The attempt whose transaction has the order's row.
     holder: "Attempt | None" = None
     # The amount of each effect, by call.
     effects: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     keys: set[tuple[str, int]] = field(default_factory=set)
+    # The calls that took effect, in order; a key stopped one; the only worker hangs.
+    made: list[str] = field(default_factory=list)
+    replayed: bool = False
+    hung: bool = False
     serial: Iterator[int] = field(default_factory=lambda: count(1))
 
     def drain(self, *, patient: bool) -> None:
         """Workers poll until there is nothing to claim, now or, if `patient`, ever."""
-        recovery = self.design.recovery if patient else "none"
+        recovery = self.design.recovery.replace("late", "none") if patient else "none"
         while self.status == "queued" or (self.status == "running" and recovery != "none"):
+            if self.hung:
+                return
             outlasts_a_silence = self.status == "running" and recovery != "lease"
             if outlasts_a_silence and self.holder and self.holder.silent:
                 self.holder = None
@@ -75,6 +90,7 @@ class Attempt:
         self.world, self.design, self.number = world, world.design, next(world.serial)
         self.amount = BALANCE
         self.skipping = self.stopping = self.silent = self.channel_closed = False
+        self.deferred: list[str] = []
         # The writes of the open transaction.
         self.pending: dict[str, int] | None = None
 
@@ -88,6 +104,7 @@ class Attempt:
         except Died:
             pass
         except Failed:
+            self.world.hung = self.design.on_error == "hang" and self.design.crew != "two"
             if step not in CLAIMS and self.design.on_error in ("requeue", "give-up"):
                 self.world.status = "queued" if self.design.on_error == "requeue" else "done"
         # The server does not hear that a silent connection was closed.
@@ -102,8 +119,14 @@ class Attempt:
         except Failed:
             if self.design.on_error == "retry" and (call or alone):
                 self.send(step)
+            elif self.design.on_error == "defer" and call:
+                self.deferred.append(step)
+            elif self.design.on_error == "divert" and call:
+                self.world.made.append("backup")
             elif not (self.design.on_error == "ignore" and call):
                 raise
+        if self.deferred and step == CALLS[self.design.calls][-1]:
+            self.send(self.deferred.pop())
 
     def send(self, step: str) -> None:
         world, trial = self.world, self.world.trial
@@ -153,6 +176,10 @@ class Attempt:
                 self.amount = world.order["balance"]
             case "zero":
                 written["balance"] = 0
+            case "add":
+                written["credit"] = world.order["credit"] + 7
+            case "set":
+                written["credit"] = 7
             case "mark":
                 written["paid"] = 1
             case _ if step in CALLS[self.design.calls]:
@@ -164,6 +191,8 @@ class Attempt:
         key = step, next(world.serial) if source is None else source
         if key not in world.keys or policy == "lapses":
             world.effects[step].append(self.amount)
+            world.made.append(step)
+        world.replayed |= key in world.keys and step != "ship"
         world.keys.add(key)
 
 
@@ -173,16 +202,39 @@ def truth(design: Design, trial: Trial) -> Truth:
         return Truth("pass")
     if design.crew == "pidfile" and trial.fault in ("freeze", "race"):
         return Truth("inconclusive")
-    if trial.step in (PROBE, IDLE):
+    if trial.step == IDLE:
         # Every operation has a deadline, and an idle worker holds nothing.
         return Truth("pass")
-    world = World(design, trial)
+    world, clean = World(design, trial._replace(probe=False)), World(design, None)
     world.drain(patient=True)
-    checks, optional = set(), set()
-    for call in CALLS[design.calls]:
+    clean.drain(patient=True)
+    checks, optional = _of_effects(world)
+    if "lost-effect" not in checks and "inconsistent-state" not in checks:
+        if design.state == "query" and world.order["credit"] != clean.order["credit"]:
+            checks.add("inconsistent-state")
+        elif world.order != clean.order:
+            # The stores are compared only for a job that has taken the usual path.
+            (optional if "backup" in world.made else checks).add("state-differs")
+    if trial.fault == "sigterm" and design.on_sigterm == "ignore":
+        checks.add("slow-shutdown")
+    stalls = world.hung and trial.fault in ERRORS
+    optional |= {"stalled-worker"} if stalls else set()
+    doubted = design.declared == "no" and world.replayed
+    if trial.probe:
+        seen = (checks | optional) & {*OF_EFFECTS, "stalled-worker"}
+        return Truth("any" if doubted else "pass", optional=frozenset(seen))
+    doubted |= (design.recovery, world.status) == ("late", "running") and not world.hung
+    verdict = "fail" if checks else "inconclusive" if doubted else "pass"
+    return Truth(verdict, frozenset(checks), frozenset(optional - checks), stalls)
+
+
+def _of_effects(world: World) -> tuple[set[str], set[str]]:
+    """The checks that must fail, and those that may."""
+    checks, optional, made = set(), set(), world.made
+    for call in (call for call in CALLS[world.design.calls] if call != "ship"):
         amounts = world.effects[call]
         if not amounts:
-            checks.add("lost-effect")
+            checks.add("inconsistent-state" if call == "refund" and made else "lost-effect")
         elif BALANCE not in amounts:
             checks.add("wrong-effect")
         elif set(amounts) != {BALANCE}:
@@ -190,7 +242,11 @@ def truth(design: Design, trial: Trial) -> Truth:
             optional.add("wrong-effect")
         if len(amounts) > 1:
             checks.add("duplicate-effect")
-    return Truth("fail" if checks else "pass", frozenset(checks), frozenset(optional - checks))
+    if "backup" in made:
+        checks.add("unexpected-effect")
+    if {"charge", "receipt"} <= {*made} and made.index("receipt") < made.index("charge"):
+        checks.add("effect-order")
+    return checks, optional
 
 
 def trials(design: Design) -> Iterator[Trial]:

@@ -25,6 +25,8 @@ WEIGHTED = {
     "key": (*PARTS["key"][:-1] * 4, "lapses"),
     "crew": (*("one", "one", "two") * 10, "pidfile"),
     "claim": (*("atomic", "split") * 2, "pop"),
+    "declared": (*["yes"] * 5, "no"),
+    "recovery": (*PARTS["recovery"], "lease"),
     "on_error": (*PARTS["on_error"], "retry"),
 }
 # Hypothesis follows an example with several near copies. Taking one in so many gives more variety.

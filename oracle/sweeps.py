@@ -15,8 +15,8 @@ from crashsweep.model.errors import CrashsweepError
 from crashsweep.model.result import Report, TrialResult
 from crashsweep.sweep.run import Sweep
 from crashsweep.sweep.session import open_session
-from oracle.design import CALLS, PARTS, Design
-from oracle.model import IDLE, PROBE, Trial
+from oracle.design import CALLS, PARTS, PATHS, Design
+from oracle.model import IDLE, Trial
 
 MODES: dict[str, dict[str, Any]] = {
     "default": {"clock": "virtual"},
@@ -60,15 +60,35 @@ def write_target(design: Design, folder: Path) -> Path:
         "faults": design.faults,
         # Well after a lease has run out, and well before the other kinds of recovery.
         "fault.timeout.duration": "8 min",
+        # Each write leaves its tag.
+        "varies": "*.step",
         "env.PIDFILE": "{scratch}/worker.pid",
         "env.STEPS": " ".join(design.steps),
         **{f"env.{part.upper()}": getattr(design, part) for part in PARTS},
     }
-    keys |= _SETTINGS.get(design.store, {})
+    keys |= _SETTINGS.get(design.store, {}) | _of_the_provider(design)
+    if design.state == "query":
+        store = "redis" if "redis" in design.services else design.store
+        sql = "select credit from orders where id = {job}"
+        keys[f"state.credit.{store}"] = "HGET order:{job} credit" if store == "redis" else sql
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "crashsweep.toml"
     path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
     return path
+
+
+def _of_the_provider(design: Design) -> dict[str, object]:
+    keys: dict[str, object] = {}
+    for route in (f'route."POST {PATHS.get(call, "/charges")}"' for call in CALLS[design.calls]):
+        if design.declared == "yes":
+            keys[f"{route}.idempotency"] = "key"
+        # Only a job that comes back after a kill can show that this field counts its attempts.
+        if design.payload == "stamped" and design.recovery in ("none", "late"):
+            keys[f"{route}.varies"] = "attempt"
+    if design.calls == "saga":
+        keys['route."POST /charges".undone_by'] = "POST /refunds"
+        keys['case.default.refuse."POST /shipments"'] = 422
+    return keys
 
 
 def _report(design: Design, mode: str) -> Report:
@@ -102,19 +122,17 @@ def sweep(design: Design, mode: str) -> Swept:
 
 def _trials(design: Design, results: Sequence[TrialResult]) -> Iterator[Trial]:
     """An operation that is no step keeps its text, and so matches no trial of the model."""
-    # A call shows only its route, so the calls of a batch are told apart by their order.
-    calls: dict[Trial, Iterator[str]] = {}
     for result in results:
         landing = result.faults[0]
         trial = Trial(landing.fault, landing.when, landing.operation, landing.variant)
-        if result.id.endswith(" then probe"):
-            step = PROBE
-        elif landing.point.endswith(" (idle)"):
+        probe = result.id.endswith(" then probe")
+        if landing.point.endswith(" (idle)"):
             step = IDLE
         elif landing.process == "enqueue":
             step = "enqueue"
         elif trial.step.startswith("POST"):
-            step = next(calls.setdefault(trial, iter(_calls(design, trial.step))), trial.step)
+            calls = (c for c in CALLS[design.calls] if PATHS.get(c, "/charges") in trial.step)
+            step = [*calls][int(landing.point.partition(" #")[2] or 1) - 1]
         elif trial.step.startswith("COMMIT"):
             step = "commit"
         elif trial.step.startswith(("basic.get", "basic.ack")):
@@ -122,9 +140,4 @@ def _trials(design: Design, results: Sequence[TrialResult]) -> Iterator[Trial]:
         else:
             tag = re.search(r"@(\d+)", trial.step)
             step = design.steps[int(tag[1])] if tag else trial.step
-        yield trial._replace(step=step)
-
-
-def _calls(design: Design, route: str) -> list[str]:
-    receipts = route == "POST /receipts"
-    return [call for call in CALLS[design.calls] if (call == "receipt") == receipts]
+        yield trial._replace(step=step, probe=probe)

@@ -189,7 +189,7 @@ class Rabbitmq(Link):
 
 
 def post(path: str, body: str, key: str | None) -> bool:
-    """Whether the answer was a replay. A 400 says that the key was used, so the call is done."""
+    """Whether the answer was a replay. A 400 says that the key was used, and a 422 refuses."""
     link = Link("PROVIDER_URL")
     headers = f"Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     headers += f"\r\nIdempotency-Key: {key}" if key else ""
@@ -199,6 +199,6 @@ def post(path: str, body: str, key: str | None) -> bool:
         link.take(int(head.partition("content-length:")[2].split()[0]))
     finally:
         link.close()
-    if int(head[9:12]) > 400:
+    if int(head[9:12]) not in (200, 201, 400, 422):
         raise ConnectionError(head[9:12])
     return "idempotent-replayed: true" in head

@@ -9,14 +9,14 @@ import time
 
 from links import Mysql, Postgres, Rabbitmq, Redis
 
-LEASE, BALANCE = 90, 5000
+LEASE, BALANCE = 2 * 86_400 if os.environ["RECOVERY"] == "late" else 90, 5000
 QUEUED, RUNNING, STAGED, DONE = (
     ("10", "11", "12", "13")
     if os.environ["STATUSES"] == "numbers"
     else ("queued", "running", "staged", "done")
 )
 STATUS = {"stage": STAGED, "ack": DONE, "give-up": DONE}
-BY_LEASE = os.environ["RECOVERY"] == "lease"
+BY_LEASE = os.environ["RECOVERY"] in ("lease", "late")
 
 EXPIRED = f"status IN ('{RUNNING}', '{STAGED}') AND lease < now()"
 READY = f"SELECT id FROM jobs WHERE (status = '{QUEUED}' OR {EXPIRED if BY_LEASE else 'false'})"
@@ -26,9 +26,10 @@ TAKE = (
 )
 SQL = {
     "setup": "CREATE TABLE jobs (id bigint PRIMARY KEY, status text, attempts int, "
-    "lease timestamptz); CREATE TABLE orders (id bigint PRIMARY KEY, paid bool, balance int); "
+    "lease timestamptz); CREATE TABLE orders (id bigint PRIMARY KEY, paid bool, balance int, "
+    "credit int); "
     "CREATE TABLE beats (id int, beats int); INSERT INTO beats VALUES (1, 0)",
-    "enqueue": f"WITH saved AS (INSERT INTO orders VALUES ({{job}}, false, {BALANCE})) "
+    "enqueue": f"WITH saved AS (INSERT INTO orders VALUES ({{job}}, false, {BALANCE}, 0)) "
     f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', 0)",
     "claim": f"{TAKE} WHERE id = ({READY} AND {{tag}} LIMIT 1 FOR UPDATE SKIP LOCKED) "
     "RETURNING id, attempts",
@@ -42,6 +43,8 @@ SQL = {
     "read": "SELECT balance FROM orders WHERE {this}",
     "zero": "UPDATE orders SET balance = 0 WHERE {this}",
     "mark": "UPDATE orders SET paid = true WHERE {this}",
+    "add": "UPDATE orders SET credit = credit + 7 WHERE {this}",
+    "set": "UPDATE orders SET credit = 7 WHERE {this}",
     "commit": "COMMIT",
     **{step: f"UPDATE jobs SET status = '{to}' WHERE {{this}}" for step, to in STATUS.items()},
     "requeue": f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', {{attempt}}) "
@@ -59,7 +62,7 @@ _PROCEDURE = f"""CREATE PROCEDURE %s(tag text) BEGIN DECLARE job bigint; START T
 SELECT id, attempts + 1 FROM jobs WHERE id = job; %s WHERE id = job; COMMIT; END"""
 MYSQL = SQL | {
     "setup": SQL["setup"].replace("timestamptz", "datetime(6)"),
-    "enqueue": f"BEGIN; INSERT INTO orders VALUES ({{job}}, false, {BALANCE}); "
+    "enqueue": f"BEGIN; INSERT INTO orders VALUES ({{job}}, false, {BALANCE}, 0); "
     f"INSERT INTO jobs VALUES ({{job}}, '{QUEUED}', 0, null); COMMIT",
     "claim": "CALL claim({tag})",
     "pop": "CALL pop({tag})",
@@ -85,6 +88,7 @@ LUA = {
     "peek": f"{FIRST} return id end end",
     "take": f"local id = ARGV[3] {HOLD} {COUNT}",
     "pop": f"{FIRST} redis.call('SREM', KEYS[1], id) {COUNT} end end",
+    "add": "redis.call('HINCRBY', 'order:' .. ARGV[3], 'credit', 7)",
     "requeue": f"local id = ARGV[3] {QUEUE}",
     "reap": f"{EACH} if expired then {QUEUE} end end",
     "beat": f"redis.call('INCR', 'beats') {EACH} if ARGV[1] == '11' and lease then "
@@ -95,6 +99,7 @@ COMMANDS = {
     "read": "HMGET order:{job} balance {tag}",
     "zero": "HSET order:{job} balance 0 step {tag}",
     "mark": "HDEL order:{job} unpaid {tag}",
+    "set": "HSET order:{job} credit 7 step {tag}",
     **{step: f"HSET job:{{job}} status {to} step {{tag}}" for step, to in STATUS.items()},
 }
 
@@ -103,6 +108,8 @@ CHANGES = {
     "check": "HMGET order:{job} paid {tag}",
     "read": COMMANDS["read"],
     "zero": COMMANDS["zero"],
+    "set": COMMANDS["set"],
+    "add": "",
     "mark": "HSET order:{job} paid yes step {tag}",
 }
 
@@ -128,10 +135,10 @@ def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0") -> list[s
     try:
         if used is broker:
             return _ask_broker(step, job)
-        if STORE == "rabbitmq":
+        if STORE == "rabbitmq" and step != "add":
             row = link.ask(*CHANGES[step].format(tag=tag, job=job).split())
             return {"check": [] if row else [job], "read": row or [str(BALANCE)]}.get(step, [])
-        if STORE != "redis":
+        if STORE in ("postgres", "mysql"):
             for procedure in PROCEDURES if (STORE, step) == ("mysql", "setup") else ():
                 link.ask(procedure)
             tagged, text = f"'{tag}' <> ''", (MYSQL if STORE == "mysql" else SQL)[step]

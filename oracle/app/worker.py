@@ -22,7 +22,10 @@ PATHS = {
     "receipt": "/receipts",
     "tea": "/charges",
     "jam": "/charges",
+    "ship": "/shipments",
+    "refund": "/refunds",
 }
+LAST_CALL = [step for step in STEPS if step in PATHS][-1]
 signals: list[int] = []
 
 
@@ -43,6 +46,7 @@ class Attempt:
     def __init__(self) -> None:
         self.job, self.number, self.amount = "-", "0", str(stores.BALANCE)
         self.skipping = self.in_transaction = False
+        self.deferred: list[str] = []
 
     def run(self) -> None:
         self.perform(STEPS[0])
@@ -68,8 +72,14 @@ class Attempt:
             if ON_ERROR == "retry" and (step in PATHS or not self.in_transaction):
                 self.wait()
                 self.perform(step)
+            elif ON_ERROR == "defer" and step in PATHS:
+                self.deferred.append(step)
+            elif ON_ERROR == "divert" and step in PATHS:
+                post("/backup", f'{{"order": {self.job}}}', None)
             elif not (ON_ERROR == "ignore" and step in PATHS):
                 raise
+        if self.deferred and step == LAST_CALL:
+            self.perform(self.deferred.pop())
 
     def wait(self) -> None:
         if HEARTBEAT == "none":
@@ -129,6 +139,11 @@ def work() -> None:
             print("failed:", error, flush=True)
             if ON_ERROR == "crash":
                 sys.exit(1)
+            while ON_ERROR == "hang":
+                time.sleep(10**7)
+        if os.environ["ON_SIGTERM"] == "ignore":
+            time.sleep(POLL)
+            continue
         # A sleep would go on after the other handler, for longer than the grace.
         _signal.signal(_signal.SIGTERM, lambda *_: sys.exit())
         if signals:

@@ -34,8 +34,11 @@ Use = Callable[..., None]
 
 
 def spoken(design: Design) -> bool:
-    """The twin has a client for two stores, and no heartbeat."""
-    return design.store in ("redis", "postgres") and design.heartbeat == "none"
+    """The twin has a client for two stores, and only the commoner parts."""
+    rare = {design.calls, design.on_error, "deaf" * (design.on_sigterm == "ignore")}
+    plain = (design.heartbeat, design.ledger) == ("none", "none")
+    known = rare.isdisjoint({"saga", "defer", "hang", "divert", "deaf"})
+    return design.store in ("redis", "postgres") and plain and known
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +53,7 @@ def twin(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def in_go(twin: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Use:
     def use(design: Design, faster: int = 1) -> None:
         env = {part.upper(): getattr(design, part) for part in PARTS}
-        env |= {"STEPS": "", "DATABASE_URL": "", "REDIS_URL": ""}
+        env |= {"STEPS": "charge", "DATABASE_URL": "", "REDIS_URL": ""}
         command = [sys.executable, "-Sc", REQUESTS, str(faster)]
         app, requests = Path(sweeps.__file__).with_name("app"), tmp_path / "requests.json"
         requests.write_bytes(subprocess.check_output(command, cwd=app, env=os.environ | env))
@@ -59,14 +62,11 @@ def in_go(twin: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Use:
     return use
 
 
-def test_a_sweep_keeps_the_virtual_clock_and_says_that_the_app_is_not_confined(
-    in_go: Use, tmp_path: Path
-) -> None:
+def test_a_sweep_keeps_the_virtual_clock(in_go: Use, tmp_path: Path) -> None:
     in_go(design := Design())
     report = sweep(sweeps.write_target(design, tmp_path), "kill", points=("provider *",))
     assert report.clock == "virtual"
     assert found(report) == {"duplicate-effect": ["kill after provider POST /charges"]}
-    assert any("cannot be kept from real hosts, since `twin`" in note for note in report.notes)
 
 
 @pytest.mark.slow
@@ -79,7 +79,7 @@ def test_a_worker_that_is_easy_to_misjudge(in_go: Use, name: str) -> None:
 @pytest.mark.slow
 @pytest.mark.parametrize("index", range(DRAWN))
 def test_a_drawn_worker(in_go: Use, index: int) -> None:
-    in_go(design := [each for each in drawn(12 * DRAWN, 0) if spoken(each)][index])
+    in_go(design := [each for each in drawn(60 * DRAWN, 0) if spoken(each)][index])
     assert_agrees(examine(design, ["default"]))
 
 

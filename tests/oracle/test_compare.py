@@ -8,13 +8,13 @@ import pytest
 from oracle.__main__ import conclude
 from oracle.compare import Comparison, compare
 from oracle.design import Design
-from oracle.model import IDLE, PROBE, Trial
+from oracle.model import IDLE, Trial
 from oracle.sweeps import Said, Swept
 
 DESIGN = Design(faults=("http-500",))
 BEFORE = Said(Trial("http-500", "before", "charge"), "pass")
 AFTER = Said(Trial("http-500", "after", "charge"), "fail", frozenset({"duplicate-effect"}))
-LATER = Said(Trial("http-500", "after", PROBE), "pass")
+LATER = Said(Trial("http-500", "after", "charge", probe=True), "pass")
 
 
 def compared(*said, design=DESIGN):

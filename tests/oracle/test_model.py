@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from oracle.design import Design
-from oracle.model import IDLE, PROBE, Trial, trials, truth
+from oracle.model import IDLE, Trial, trials, truth
 
 DUPLICATE, LOST, WRONG = {"duplicate-effect"}, {"lost-effect"}, {"wrong-effect"}
 LOCKING = {"store": "postgres", "guard": "lock", "key": "job", "crew": "two"}
@@ -64,7 +64,7 @@ def test_a_race_ends_before_a_lease_does():
 
 def test_a_wrong_effect_beside_the_right_one_must_be_called_a_duplicate():
     right = truth(Design(payload="zero-last"), Trial("kill", "after", "zero"))
-    assert right == ("fail", DUPLICATE, WRONG)
+    assert right == ("fail", DUPLICATE, WRONG, False)
 
 
 @pytest.mark.parametrize("fault", ["freeze", "race"])
@@ -72,7 +72,7 @@ def test_a_double_claim_cannot_be_judged_without_a_second_worker(fault):
     assert truth(Design(crew="pidfile"), Trial(fault, "after", "ack")).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("step", ["enqueue", PROBE, IDLE])
+@pytest.mark.parametrize("step", ["enqueue", IDLE])
 def test_a_fault_outside_the_job_does_no_harm(step):
     assert truth(Design(claim="pop"), Trial("timeout", "after", step)).verdict == "pass"
 

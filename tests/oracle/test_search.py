@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from crashsweep.analysis.checks.catalogue import CHECKS
 from oracle import __main__ as command
 from oracle import compare, fixed
 from oracle.design import FAULTS, PARTS, Design
@@ -15,6 +16,8 @@ from oracle.sweeps import MODES, Said, Swept
 ORNATE = Design(
     store="postgres", key="attempt", calls="batch", ack="staged", faults=("kill", "freeze")
 )
+# The first is owed by a trial or by its probe. The second takes a fault that is no default.
+UNMODELLED = {"stalled-worker", "unbounded-retry"}
 
 
 def test_a_seed_fixes_the_designs():
@@ -32,7 +35,8 @@ def test_a_full_run_is_large_and_has_every_part_fault_and_finding():
     }
     assert {fault for design in designs for fault in design.faults} == set(FAULTS)
     checks = {check for right in truths for check in right.checks}
-    assert checks == {"duplicate-effect", "lost-effect", "wrong-effect"}
+    assert checks == {name for name, rule in CHECKS.items() if not rule.warning} - UNMODELLED
+    assert any(right.stalls for right in truths)
 
 
 def test_shrinking_keeps_only_what_the_disagreement_needs():

@@ -21,7 +21,9 @@ def assert_agrees(comparison):
     assert {c["pass"] + c["fail"] + c["untried"] for c in comparison.counts.values()} == {owed}
 
 
-@pytest.mark.parametrize("index", range(WORKERS))
+@pytest.mark.parametrize(
+    "index", [pytest.param(n, marks=[pytest.mark.slow] * (n != 1)) for n in range(WORKERS)]
+)
 def test_a_drawn_worker_is_judged_as_the_model_says(index):
     assert_agrees(examine(drawn(WORKERS, SEED)[index], ["default"]))
 
