@@ -61,9 +61,10 @@ misread = "select * from orders where note <> 'it''s' or id < 100000000"
 """
 CREATE = PYTHON.format("pymysql", "").partition("cursor.execute")[0]
 CREATE += 'cursor.execute("create table orders (id bigint, note text)")'
+MARIADB = pytest.mark.skipif(not shutil.which("mariadbd"), reason="needs mariadbd")
 
 
-@pytest.mark.parametrize("server", ["mysql", "mariadb"])
+@pytest.mark.parametrize("server", ["mysql", pytest.param("mariadb", marks=MARIADB)])
 @pytest.mark.parametrize("name", CLIENTS)
 def test_its_commit_is_a_point(tmp_path, name, server):
     python, env = str(install(HERE / "mysql.txt") / "bin/python"), {}

@@ -53,7 +53,6 @@ def crashsweep(example: Example, sweep: Sweep, words: list[str]) -> list[str]:
         return command
     if isolated := isolate(example.folder / sweep.target, command):
         return isolated
-    print("  no network namespace here: only the proxy keeps this example from the real host")
     return command
 
 
@@ -100,12 +99,7 @@ def warm_and_cold(
 
 def replay(example: Example, sweep: Sweep, trial: str) -> int:
     words = ["replay", trial, sweep.target]
-    # Of a sweep's arguments, these shape a trial; the rest only choose trials.
-    for index, word in enumerate(sweep.arguments):
-        if word in ("--clock", "--horizon", "--polls"):
-            words += sweep.arguments[index : index + 2]
-        elif word == "--strict":
-            words.append(word)
+    words += ["--strict"] if "--strict" in sweep.arguments else []
     try:
         env = environment(example, sweep)
         command = crashsweep(example, sweep, words)
