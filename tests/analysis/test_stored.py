@@ -63,6 +63,20 @@ def test_an_amount_that_each_job_begins_with_anew_must_move_as_far():
     assert "balance moved by 18, where a clean run has 9" in told(run(70, 88), against)
 
 
+def test_rows_that_name_another_may_follow_its_number():
+    def run(number):
+        runs = place({"id": number}) | {"serial": ["id"]}
+        steps = place(*({"run": number, "name": f"{name}-{number}"} for name in ("pay", "ship")))
+        return with_contents(history("pay"), "final", {"postgres runs": runs, ORDERS: steps})
+
+    against = criteria_of(run("1"), run("1"))
+    assert told(run("2"), against) == "complete"
+    assert (
+        digests.substance(run("2"), run("2").contents("final"), against.baseline)
+        in against.baseline.ends
+    )
+
+
 def test_a_job_that_is_handed_to_a_person_may_leave_anything():
     def stuck(total):
         run = history("pay", escalated=True)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from crashsweep.analysis.baseline.likeness import names_in
+from crashsweep.analysis.baseline.likeness import NUMBER, names_in, serials_of
 from crashsweep.analysis.baseline.masks import is_word
 from crashsweep.analysis.baseline.tables import Table, plain, tables
 from crashsweep.analysis.baseline.writers import Contents
@@ -39,12 +39,17 @@ def substance(
     With `flags`, a word that only a recovery writes beside the job's own columns counts too.
     """
     idle, said = set(map(plain, baseline.idle_profile.places)), []
+    back = _gaps(baseline.clean.contents("final"), contents)
+
+    def cell(value: str) -> str:
+        return NUMBER.sub(lambda found: back.get(found[0], found[0]), plain(value))
+
     for name, table in sorted(tables(history, contents).items()):
         own, random = "{job" in name, baseline.random.get(name, ())
         written = baseline.written.get(name, Written())
         rows = {
             frozenset(
-                (column, "*" if column in random and _is_set(plain(value)) else plain(value))
+                (column, "*" if column in random and _is_set(plain(value)) else cell(value))
                 for column, value in row.items()
                 if _is_telling(column, written, flag=flags and is_word(value) and value != "null")
                 if not covers(baseline.varies, f"{table.name}.{column}")
@@ -55,6 +60,17 @@ def substance(
         if any(rows) and (own or not table.place["fleeting"]):
             said.append((name, sorted(map(sorted, rows))))
     return hashlib.sha256(repr(said).encode()).hexdigest()
+
+
+def _gaps(clean: Contents, contents: Contents) -> dict[str, str]:
+    """From the number of each row that follows one which was rolled back, to its usual number."""
+    every = (
+        (serials_of(contents[name]), serials_of(clean[name])) for name in clean.keys() & contents
+    )
+    pairs = (
+        pair for new, old in every if len(new) == len(old) for pair in zip(new, old, strict=True)
+    )
+    return {str(new): str(old) for new, old in sorted(pairs) if new != old}
 
 
 def _is_set(value: str) -> bool:

@@ -150,7 +150,7 @@ class Translation:
         ours, theirs = self.clean.contents("final"), self.other.contents("final")
         numbers: defaultdict[int, set[int]] = defaultdict(set)
         for name in ours.keys() & theirs:
-            old, new = _serials(ours[name]), _serials(theirs[name])
+            old, new = serials_of(ours[name]), serials_of(theirs[name])
             added = set(new) - set(old)
             for at, number in enumerate(old):
                 numbers[number] |= {new[at]} if len(old) == len(new) else {number, *added}
@@ -172,7 +172,7 @@ def _pieces(ours: str, other: str | None) -> Iterator[tuple[str, str | None]]:
             yield from ((one, None) for one in old if mask(one) != one != ours)
 
 
-def _serials(place: Place) -> list[int]:
+def serials_of(place: Place) -> list[int]:
     cells = (row.get(name, "") for row in place["rows"] for name in place["serial"][:1])
     return sorted(int(cell) for cell in cells if cell.isdecimal())
 

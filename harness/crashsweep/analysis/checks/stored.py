@@ -151,10 +151,13 @@ class _Place:
         """An amount that each job begins with anew must still move as far."""
 
         def step(run: _Run, column: str) -> float | None:
-            then, now = (total(self.rows(each), column) for each in (run.start, run.end))
-            return None if then is None or now is None else now - then
+            start, end = self.rows(run.start), self.rows(run.end)
+            then, now = total(start, column), total(end, column)
+            return None if then is None or now is None or len(start) != len(end) else now - then
 
         for column in columns:
+            if len({total(self.rows(run.end), column) for run in self.runs}) == 1:
+                continue
             usual, *others, moved = (step(run, column) for run in (*self.runs, seen))
             alike = [math.isclose(usual or 0, each or 0, abs_tol=1e-6) for each in (*others, moved)]
             if usual and moved is not None and all(alike[:-1]) and not alike[-1]:
