@@ -156,8 +156,8 @@ class Interceptor:
 
 
 def _answer(listener: int, calls: Mapping[int, tuple[Watcher, Numbers]]) -> None:
-    # Any of this fails if the process has been interrupted or killed in the meantime.
-    with suppress(OSError):
+    # Any of this fails if the process has been interrupted or killed, or has given a bad pointer.
+    with suppress(OSError, OverflowError, struct.error):
         notice = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size)))
         name, pid, _, number, _, _, *arguments = notice
         error = errno.EPERM
