@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from crashsweep.analysis.baseline.build import build_baseline
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import build_baseline
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Call

@@ -2,8 +2,8 @@
 
 import pytest
 
+from crashsweep.analysis.baseline.build import build_baseline, corrected
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import build_baseline, corrected
 from tests.analysis.histories import told
 from tests.analysis.recordings import load
 

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from crashsweep.analysis.baseline import masks, traffic
+from crashsweep.analysis.baseline.build import build_baseline
 from crashsweep.analysis.baseline.loops import with_inner_turns
-from crashsweep.analysis.baseline.points import build_baseline, job_operations, points_of
+from crashsweep.analysis.baseline.points import job_operations, points_of
 from crashsweep.analysis.baseline.status import job_status
 from crashsweep.model.baseline import IdleProfile, Recording
 from crashsweep.model.exchange import Command, Message

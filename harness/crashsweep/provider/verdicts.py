@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from crashsweep.analysis.baseline.build import build_baseline
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import build_baseline
 from crashsweep.analysis.checks.endings import LOST
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.analysis.checks.keys import undeclared_key

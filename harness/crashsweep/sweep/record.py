@@ -10,8 +10,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from crashsweep.analysis.baseline.build import build_baseline, corrected
 from crashsweep.analysis.baseline.outcome import Criteria
-from crashsweep.analysis.baseline.points import build_baseline, corrected
 from crashsweep.analysis.checks import fitness
 from crashsweep.analysis.story import rows_of
 from crashsweep.lane.messages import RecordClean, RecordIdle, RigConfig, SetupSnapshot
