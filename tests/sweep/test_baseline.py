@@ -36,8 +36,8 @@ def test_the_points_are_the_jobs_own_operations(tmp_path):
     assert (charge.name, charge.whens) == (CHARGE, ("before", "after"))
     assert finish.name == "redis MULTI (SET order:*)"
     assert case.notes[0] == "compared with the clean run: redis order:{job}"
-    assert case.notes[1] == "state not checked, beyond that"
-    assert "assumed to honour Idempotency-Key" in case.notes[2]
+    assert case.notes[1] == "not compared, as the queue's own or too big: redis attempts"
+    assert case.notes[2] == "state not checked, beyond that"
 
 
 def python(code):
