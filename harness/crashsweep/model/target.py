@@ -74,6 +74,11 @@ class Route:
         return covers(self.varies, field)
 
     @property
+    def may_repeat(self) -> bool:
+        """The same call does no harm a second time, key or no key."""
+        return self.delivery == "at-least-once" or self.idempotency == "natural"
+
+    @property
     def name(self) -> str:
         origin = f"https://{self.host}" if self.host else ""
         return f"{self.method} {origin}{self.path}".strip()

@@ -224,7 +224,7 @@ class Pattern:
         """Setting a thing again, with a new timestamp or attempt number, changes nothing."""
         kept: list[Item] = []
         last: dict[str, Item] = {}
-        moving = {name for name, _ in self.times.offsets}
+        moving = self.times.moving
         for item in items:
             before = last.get(item.call.path)
             same = (

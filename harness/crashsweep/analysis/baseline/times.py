@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from crashsweep.analysis.baseline.likeness import Fits, Translation
@@ -88,6 +89,11 @@ class Times:
                 learnt = (Offset.learn(seen, form) for form in (*DATES, *TIMES_OF_DAY))
                 offsets[name, time] = [offset for offset in learnt if offset]
         return cls(offsets)
+
+    @cached_property
+    def moving(self) -> frozenset[str]:
+        """The fields with a time that differs between clean runs."""
+        return frozenset(name for name, _ in self.offsets)
 
     def fits(self, translation: Translation, span: Span) -> Fits:
         def same_time(name: str, wanted: str, value: str) -> bool:

@@ -120,7 +120,7 @@ def of_the_probe(seen: Outcome, criteria: Criteria) -> Iterator[tuple[str, Compl
         route, sent = criteria.route(name), seen.sent(name)
         first = (case.clean[0].counts + case.clean[-1].counts for case in criteria.of_cases)
         allowed = max(1, clean.counts[name], *(counts[name] for counts in first))
-        if count > allowed and route.delivery != "at-least-once" and route.idempotency != "natural":
+        if count > allowed and not route.may_repeat:
             message = f"{name} took effect {times(count)} for the next job"
             yield DUPLICATE, Complaint(message, _fix(route, sent.calls, "the job's id"), (name,))
         pattern = criteria.next_patterns.get(name) if usual else None
@@ -140,13 +140,12 @@ def repeats_in_clean(
     stored = "\n".join(f"{op.text} {op.outcome}" for op in history.each(Operation) if not op.call)
     for name in outcome.counts.keys() & patterns:
         pattern = patterns[name]
-        if pattern.route.delivery == "at-least-once" or pattern.route.idempotency == "natural":
+        if pattern.route.may_repeat:
             continue
-        moving = {field for field, _ in pattern.times.offsets}
         said: defaultdict[int, list[tuple[str, str]]] = defaultdict(list)
         for item in outcome.sent(name).items(pattern.batch):
             said[item.call.number] += (
-                (field, timeless(value) if field in moving else value)
+                (field, timeless(value) if field in pattern.times.moving else value)
                 for field, value in item.fields.items()
                 if field in pattern.compared or (field in pattern.unique and value in stored)
             )

@@ -221,8 +221,7 @@ def _like_an_idle_call(criteria: Criteria) -> Iterator[Flaw]:
 
     runs = baseline.clean.events, baseline.repeats[0].events, from_probe(baseline.second)
     for name in sorted(set.intersection(*map(amid, runs))):
-        route = criteria.route(name)
-        if route.delivery != "at-least-once" and route.idempotency != "natural":
+        if not criteria.route(name).may_repeat:
             yield "inconclusive", (
                 f"the job's {name} cannot be told from one that an idle worker sends. Put the "
                 'job\'s id in it or, if a repeat does no harm, give its route delivery = '

@@ -39,10 +39,11 @@ class Judgement:
 def judge(history: History, criteria: Criteria, checks: Sequence[Check] = ()) -> Judgement:
     if history.unfired:
         return witnessed(history, criteria, NEVER_FIRED)
+    in_time = _but_for_overtime(history)
     return replace(
         _judge(history, criteria, checks),
-        keys_kept=keys.keys_kept(_but_for_overtime(history), criteria),
-        undeclared=keys.undeclared_key(_but_for_overtime(history), criteria),
+        keys_kept=keys.keys_kept(in_time, criteria),
+        undeclared=keys.undeclared_key(in_time, criteria),
     )
 
 

@@ -10,8 +10,7 @@ from crashsweep.model.history import History
 def _stopped(history: History, criteria: Criteria) -> Iterator[Call]:
     """The calls that might have been a harmful repeat, but for their key."""
     for call in history.each(Call):
-        route = criteria.route(call.route)
-        harmless = route.delivery == "at-least-once" or route.idempotency == "natural"
+        harmless = criteria.route(call.route).may_repeat
         if call.key and not harmless and (call.key_assumed or call.outcome == "replayed"):
             yield call
 

@@ -25,19 +25,22 @@ def _since(history: History, event: Event) -> tuple[Event, ...]:
     return history.events[next(i for i, e in enumerate(history.events) if e is event) :]
 
 
+def _survivors(history: History) -> set[str]:
+    ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
+    return {fired.process for fired in history.each(Fired)} - ended
+
+
 def replaced(history: History) -> bool:
     """Every process that a fault hit has ended."""
-    ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
-    return {fired.process for fired in history.each(Fired)} <= ended
+    return not _survivors(history)
 
 
 def left_a_mark(history: History) -> bool:
     """A process that a fault hit lives on, and has written to a store since."""
-    hit = {fired.process for fired in history.each(Fired)}
-    ended = {event.process for event in history.each(Lifecycle) if event.change != "started"}
+    survivors = _survivors(history)
     after = dropwhile(lambda event: not isinstance(event, Fired), history.before_probe().events)
     writes = (op for op in after if isinstance(op, Operation) and not (op.reads or op.call))
-    return any(op.process in hit - ended and op.reply != "error" for op in writes)
+    return any(op.process in survivors and op.reply != "error" for op in writes)
 
 
 def died_idle(history: History) -> bool:

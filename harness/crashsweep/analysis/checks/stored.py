@@ -127,7 +127,8 @@ class _Place:
         )
         pairs = paired(wanted, rows, names, fits)
         extra = [row for index, row in enumerate(rows) if index not in pairs]
-        missing = [row for at, row in enumerate(wanted) if at not in set(pairs.values())]
+        matched = set(pairs.values())
+        missing = [row for at, row in enumerate(wanted) if at not in matched]
         # A row that is like no other, from a write of the recovery's own, is the recovery's.
         if len(rows) != len(wanted) and ROWS in columns:
             repeated = any(more_writes(ROWS)) or paired(wanted, extra, names, fits)
