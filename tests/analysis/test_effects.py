@@ -104,9 +104,28 @@ def test_a_field_may_follow_its_rows_number_and_no_other():
     against = criteria_of(run("1", "1"), run("1", "1"))
     assert told(run("2", "2"), against) == "complete"
     assert "wrong-effect" in told(run("2", "1"), against)
-    # A trial of the probe ends with no look at the stores.
+    # A trial that was cut short has no look at the stores.
     unread = run("2", "1")
     assert told(replace(unread, events=unread.events[:-1]), against) == ""
+
+    def probed(trial):
+        return replace(
+            trial, events=(*trial.events[:-1], replace(trial.events[-1], moment="probed"))
+        )
+
+    assert "wrong-effect" in told(probed(run("2", "1")), against)
+    assert told(probed(run("2", "2")), against) == ""
+
+
+@pytest.mark.parametrize(
+    ("moving", "rows", "wrong"), [("", "12", True), ("1", "12", False), ("", "2", False)]
+)
+def test_a_number_that_the_next_job_sends_too_is_not_another_rows(moving, rows, wrong):
+    def run(numbers):
+        stored = place(*({"id": number} for number in numbers)) | {"serial": ["id"]}
+        return with_contents(history(""), "final", {"postgres orders": stored})
+
+    assert Translation(run("1"), run(rows)).misnumbered("1 item", "2 item", moving) == wrong
 
 
 def test_a_stored_duration_may_run_to_days_and_must_still_be_there():

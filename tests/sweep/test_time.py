@@ -96,6 +96,32 @@ def test_the_next_day_of_a_daily_job_is_a_repeat_only_if_a_clean_run_has_none(tm
     assert found(report) == (duplicate if marks else {"lost-effect": [f"kill before {CHARGE}"]})
 
 
+DELAYED = """
+import sys, time, tiny
+if sys.argv[1:]:
+    delay = 0 if tiny.redis("ZCARD", "due") else 600
+    sys.exit(not tiny.redis("ZADD", "due", time.time() + delay, sys.argv[1]))
+while True:
+    time.sleep(60 - time.time() % 60)
+    if time.strftime("%H:%M", time.gmtime()) == "03:00":
+        tiny.redis("DBSIZE")
+    for job in tiny.redis("ZRANGEBYSCORE", "due", 0, time.time()):
+        tiny.redis("ZADD", "due", time.time() + 86350, job)
+        tiny.call("POST", "/charges", order=job)
+"""
+
+
+@virtual
+@pytest.mark.slow
+def test_a_delayed_job_that_repeats_a_day_later_is_no_daily_job(tmp_path):
+    """Its worker has a task for the night too, which has nothing to do with it."""
+    (tmp_path / "daily.py").write_text(DELAYED)
+    command = [sys.executable, "-S", "daily.py"]
+    keys = {"worker": command, "enqueue": [*command, "{job}"], "env": {"PYTHONPATH": str(APPS)}}
+    report = sweep(write(tmp_path, **keys), "kill", points=(CHARGE,))
+    assert "duplicate-effect" in found(report)
+
+
 TICKING = DAILY.replace(
     "while True:\n    time.sleep(60 - time.time() % 60)",
     "due = time.time()\nwhile True:\n"

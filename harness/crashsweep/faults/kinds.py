@@ -245,3 +245,8 @@ DEFAULT_FAULTS = tuple(name for name, kind in KINDS.items() if kind.default)
 # What `all` means. Some apps mean a second enqueue as a second job.
 EVERY_FAULT = tuple(name for name, kind in KINDS.items() if kind.script)
 DURATIONS = {name: kind.duration for name, kind in KINDS.items() if kind.duration is not None}
+
+
+def duration_of(fault: str, chosen: Mapping[str, float]) -> float:
+    """`chosen` has those that the target sets."""
+    return {**DURATIONS, **chosen}.get(KINDS[fault].lasts_as or fault, 0)

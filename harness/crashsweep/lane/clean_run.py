@@ -6,6 +6,7 @@ from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 
+from crashsweep.analysis.baseline.moments import calendar_minute
 from crashsweep.analysis.baseline.points import claim_of, job_operations
 from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.faults.context import never
@@ -151,8 +152,9 @@ class CleanRun(RecordingScript):
         self._first_cycle, self._working = run.history("clean run"), False
         effects, self._progress = self._first_cycle.effects(), run.writer.progress
         again = effects[0].at + calendar.DAY
-        # A job that began at once was not brought by the calendar.
-        if effects[0].at > 60 and again > run.now:
+        waited = min([effects[0].at, *(op.at for op in job_operations(self._first_cycle.events))])
+        minutes = run.classifier.profile.minutes
+        if calendar_minute(self._first_cycle.began, waited, minutes) and again > run.now:
             await run.scheduler.until(never, again + 60 - run.now)
         if len(ledger.effects) > len(effects):
             self._next_cycle = again - 60

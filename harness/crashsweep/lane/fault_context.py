@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from crashsweep.faults.context import Condition, FaultContext
-from crashsweep.faults.kinds import DURATIONS, KINDS
+from crashsweep.faults.kinds import duration_of
 from crashsweep.lane.peer import Peer, stand_in_for_web
 from crashsweep.lane.run import Run
 from crashsweep.lane.status import StatusReader
@@ -18,9 +18,7 @@ def context_of(
 ) -> FaultContext:
     sandbox, fault, service = run.sandbox, held.injection.fault, held.connection.service
     process = run.supervisor.processes[held.connection.process]
-    usual = {**DURATIONS, **sandbox.target.durations}.get(
-        KINDS[fault.name].lasts_as or fault.name, 0
-    )
+    usual = duration_of(fault.name, sandbox.target.durations)
 
     def fit(seconds: float) -> float:
         return min(seconds, run.horizon / 2) if sandbox.real and seconds < math.inf else seconds

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from crashsweep.analysis.baseline.moments import minute_of_the_job
 from crashsweep.faults.context import never
-from crashsweep.faults.kinds import DURATIONS
+from crashsweep.faults.kinds import duration_of
 from crashsweep.lane.run import Run
 from crashsweep.lane.trigger import HeldOperation
 from crashsweep.model.baseline import Baseline
@@ -16,7 +16,7 @@ from crashsweep.model.thresholds import FROZEN_BEFORE_A_MINUTE, FROZEN_PAST_A_TA
 async def at_start_up(run: Run, injection: Injection, baseline: Baseline) -> None:
     assert injection.point
     service, name = injection.point.service, f"{injection.point.role} 1"
-    lasts = min({**DURATIONS, **run.sandbox.target.durations}["outage"], run.horizon / 4)
+    lasts = min(duration_of("outage", run.sandbox.target.durations), run.horizon / 4)
     run.relay.refuse(service, True)
     run.supervisor.start_all()
     _fired(run, injection, name, f"{service} refuses connections")

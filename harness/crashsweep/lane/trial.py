@@ -128,6 +128,7 @@ class TrialScript(Script):
             await Wait(lambda: not self._pending and not self._active, self._deadline)
             if not self._pending:
                 await self._probe()
+                run.observe("probed")
             return
         if await Wait(self._over, self._deadline):
             if run.trigger.gave_up:

@@ -9,7 +9,7 @@ from crashsweep.model.result import When
 from crashsweep.model.target import ClockName, Rows
 
 ActionKind = Literal["", "sigterm", "overdue", "ended", "exhausted", "probe", "overtime", "request"]
-Moment = Literal["empty", "enqueued", "final"]
+Moment = Literal["empty", "enqueued", "final", "probed"]
 # done: ended as in the clean run. gone: no store has a trace of it. resting: there is good reason
 # to think it over. waiting: it may be waiting for a recovery of any kind.
 JobStatus = Literal["done", "gone", "resting", "waiting"]

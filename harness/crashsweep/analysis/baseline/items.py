@@ -196,6 +196,8 @@ class Pattern:
                 for number in NUMBER.findall(wanted)
                 if number in self.numbered.get(name, ())
             )
+            if name in self.numbered and name not in self.times.moving and wanted != value:
+                stale = translation.misnumbered(wanted, value, self.numbered[name])
             return not stale and but_for_numbers(name, wanted, value)
 
         return fits

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from crashsweep.analysis.baseline.names import namer
 from crashsweep.analysis.baseline.tables import Table, tables
 from crashsweep.analysis.baseline.values import timeless
 from crashsweep.model.baseline import Baseline, Written
-from crashsweep.model.history import History, Place, Record
+from crashsweep.model.history import History, Observation, Place, Record
 from crashsweep.model.thresholds import CANDIDATES, SHORTEST_FRESH
 
 ABSENT = "(absent)"
@@ -56,6 +56,8 @@ class Translation:
     clean: History
     other: History
     fresh: Fresh = field(default_factory=dict)
+    # The stores at the end of a trial that has no horizon, since it only waits for the probe.
+    probed: Observation | None = None
 
     def fits(self, name: str, wanted: str, value: str) -> bool:
         if wanted == value or self._renumbered(wanted, value):
@@ -83,6 +85,13 @@ class Translation:
         """Each row that had this number in the clean run has another."""
         return int(number) not in self._numbers.get(int(number), {int(number)})
 
+    def misnumbered(self, wanted: str, value: str, moving: Collection[str]) -> bool:
+        """It has another row's number for one that is not `moving`, whose row is still there."""
+        pairs = zip(NUMBER.findall(wanted), NUMBER.findall(value), strict=False)
+        return self._renumbered(wanted, value) and any(
+            old != new and old not in moving and int(old) not in self._lost for old, new in pairs
+        )
+
     def _pattern(self, part: str) -> str:
         """A piece may equal fresh data by chance, so it may also stay as it is."""
         choices = (".+" if c is None else re.escape(c) for c in (part, *self._choices[part]))
@@ -101,8 +110,23 @@ class Translation:
     @cached_property
     def _unread(self) -> set[int]:
         """The clean run's numbers, if the other ended with no look at what its own are."""
-        places = () if self.other.observed("final") else self.clean.contents("final").values()
+        places = () if self._last_look else self.clean.contents("final").values()
         return {number for place in places for number in serials_of(place)}
+
+    @cached_property
+    def _lost(self) -> set[int]:
+        """The clean run's numbers that some table of the other run lacks."""
+        theirs = self._last_look.contents if self._last_look else {}
+        return {
+            number
+            for name, place in self.clean.contents("final").items()
+            for number in {*serials_of(place)}
+            - {*(serials_of(theirs[name]) if name in theirs else ())}
+        }
+
+    @cached_property
+    def _last_look(self) -> Observation | None:
+        return self.other.observed("final") or self.probed
 
     @cached_property
     def _unanswered(self) -> str:
@@ -155,7 +179,8 @@ class Translation:
     @cached_property
     def _numbers(self) -> dict[int, set[int]]:
         """From the number that a store gave a row, in any table, to what that row's may now be."""
-        ours, theirs = self.clean.contents("final"), self.other.contents("final")
+        ours = self.clean.contents("final")
+        theirs = self._last_look.contents if self._last_look else {}
         numbers: defaultdict[int, set[int]] = defaultdict(set)
         for name in ours.keys() & theirs:
             old, new = serials_of(ours[name]), serials_of(theirs[name])

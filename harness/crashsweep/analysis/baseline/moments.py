@@ -36,10 +36,11 @@ def _at(moment: Moment, point: Point, where: str) -> Point:
 
 def minute_of_the_job(baseline: Baseline) -> float | None:
     """If the calendar brings the job: the Unix time at which that minute begins."""
-    began = (baseline.clean.began + baseline.latency) // 60
-    minutes = (
-        minute for minute in (began, began - 1) if minute % 1440 in baseline.idle_profile.minutes
-    )
-    return next(
-        (minute * 60 for minute in minutes if minute * 60 > baseline.clean.began + 60), None
-    )
+    return calendar_minute(baseline.clean.began, baseline.latency, baseline.idle_profile.minutes)
+
+
+def calendar_minute(began: float, waited: float, minutes: Collection[int]) -> float | None:
+    """For a job that first moved after `waited`. One that did so at once needed no calendar."""
+    first = (began + waited) // 60
+    known = (minute * 60 for minute in (first, first - 1) if minute % 1440 in minutes)
+    return next((start for start in known if start > began + 60), None)

@@ -110,7 +110,8 @@ class Criteria:
         return {self._counted(call.route) for run in runs for call in run.each(Call)}
 
     def translation(self, history: History) -> Translation:
-        return Translation(self.baseline.clean, history.before_probe(), self._fresh)
+        probed = history.observed("probed")
+        return Translation(self.baseline.clean, history.before_probe(), self._fresh, probed)
 
     @cached_property
     def _fresh(self) -> Fresh:

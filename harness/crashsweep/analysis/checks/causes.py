@@ -108,9 +108,10 @@ def for_a_loss(history: History, criteria: Criteria, seen: Outcome) -> Advice:
     after = history.events[history.events.index(faults[-1]) :]
     usual = {point.shape for point in criteria.baseline.points if point.steady}
     # An app may know its job by a row's number, so that none of its writes has the job's id.
-    unnamed = set() if own_writes(criteria.baseline.clean.events) else usual
+    named = own_writes(criteria.baseline.clean.events)
+    unnamed = set() if named else usual
     writes, later = own_writes(history.events, unnamed), own_writes(after, unnamed)
-    clean = own_writes(criteria.baseline.clean.events, unnamed)
+    clean = named or own_writes(criteria.baseline.clean.events, unnamed)
     if queued and not _has_all(writes, usual.intersection(op.shape for op in clean)):
         return _not_retried(later[-1]) if later else _still_held(queued, writes)
     if unfinished:
