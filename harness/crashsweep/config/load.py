@@ -60,6 +60,9 @@ def _target(top: Table, given: dict[str, Any]) -> Target:
             forms = " or ".join(map(query_form, services))
             hint = f", or write it as {forms}" if isinstance(table.data[name], str) else ""
             raise table.error(name, f"this query needs {query.store}; add it to services{hint}")
+    for route in given.get("route", ()):
+        if route.store and route.store not in services:
+            raise top.error("route", f"{route.name} needs {route.store}; add it to services")
     cases = _cases(top, given.pop("case", {}), given.pop("expect", {}), given.get("state", {}))
     sidecars = given.pop("sidecar", {})
     processes = {WORKER: given.get("worker", ((), None)), **sidecars}

@@ -10,10 +10,12 @@ from crashsweep.config import keys
 from crashsweep.config.keys import FLAG, JSON, TEXT, TEXTS, Key, choice, duration, integer, record
 from crashsweep.config.table import TOP_VALUES, Table, show
 from crashsweep.model.target import IDEMPOTENCY_KEY, Delivery, Route, Source
+from crashsweep.stores.registry import STORES
 
 _METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 _URL = re.compile(r"https?://([^/?]*)(.*)", re.IGNORECASE)
 _HOST = re.compile(r"(?:https?://)?([a-z0-9_-]+(?:\.[a-z0-9_-]+)*)(?::443|:80)?/?")
+_OF_RECORDS = ("undone_by", "delivery", "varies", "same_as", "any_order")
 EXAMPLE = '"POST /charges", "POST https://api.example.test/charges" or "SMTP"'
 
 
@@ -24,6 +26,8 @@ def _bare_route(table: Table, key: str, text: str) -> Route:
         return Route.assumed("SMTP", "")
     if len(words) != 2:
         raise table.error(key, f"{show(text)} is not a route; write one like {EXAMPLE}")
+    if (store := STORES.get(words[0].lower())) and store.has_effects:
+        return Route.assumed(store.name.upper(), words[1])
     method = table.choose(key, words[0], [each.lower() for each in _METHODS], "method").upper()
     host, path = None, words[1]
     if url := _URL.fullmatch(path):
@@ -100,6 +104,8 @@ def read_routes(table: Table, known: Mapping[str, Key] = ROUTE_KEYS) -> tuple[Ro
         if (first := seen.setdefault(pattern, name)) != name:
             raise table.error(name, f"this is the same route as {show(first)}; keep one of them")
         given = record(**known).read(table, name)
+        for key in (key for key in given if route.store and key not in _OF_RECORDS):
+            raise table.table(name).error(key, "a record is no request, and has none; remove it")
         declared = not given.keys().isdisjoint({"idempotency", "key_ttl", "replay_errors"})
         route = replace(route, **given, key_declared=declared, given=frozenset(given))
         routes.append(replace(route, key_ttl=None) if route.key_ttl == math.inf else route)

@@ -76,6 +76,8 @@ class FaultContext:
     recover_store: Callable[[], None]
     # False if nothing has been delivered that may come again.
     deliver_again: Callable[[], bool]
+    # Gives the stores that had a consumer to take its partitions from.
+    rebalance: Callable[[], Sequence[str]]
     fail_next: Callable[[Failure], None]
     fail_always: Callable[[Failure], None]
     # The webhooks that the held call brings, which have yet to be sent.

@@ -80,6 +80,8 @@ class Kind:
     after_only: bool = False
     # A trial for each, with what the point's store must be able to do for it.
     variants: Mapping[str | None, Ability | None] = field(default_factory=lambda: {None: None})
+    # It is enough that the store of any point of the same process can do that.
+    anywhere: bool = False
     # The provider must be told before it sees the request, whichever side it is to fail on.
     at_request: bool = False
     # It lands on an idle worker's writes too, since it can leave a lock or a lead with nobody.
@@ -189,6 +191,9 @@ KINDS = {
         default=True,
         after_only=True,
         variants={None: "deliver twice"},
+    ),
+    "rebalance": Kind(
+        scripts.rebalance, default=True, variants={None: "rebalance"}, anywhere=True, contested=True
     ),
     "sigterm-group": _GRACEFUL(partial(scripts.sigterm, group=True)),
     "outage": Kind(scripts.outage, duration=30.0, probed=True, fate="cut"),

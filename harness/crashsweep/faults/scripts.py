@@ -110,6 +110,16 @@ async def deliver_twice(at: FaultContext) -> None:
     at.connection.release()
 
 
+async def rebalance(at: FaultContext) -> None:
+    """As when a job outlasts its session: the worker goes on, with partitions that it has lost."""
+    if stores := at.rebalance():
+        at.say(f"{' and '.join(stores)} takes its partitions away, while a second worker runs")
+        await at.run_peer(lambda: True, at.horizon)
+    else:
+        at.doubt("no consumer was a member of a group at that point, so nothing could rebalance")
+    at.connection.release()
+
+
 async def outage(at: FaultContext) -> None:
     at.refuse_connections(True)
     at.say(f"{at.connection.service} refuses connections")

@@ -52,19 +52,25 @@ def find(program: Program, service: Service) -> Binary | None:
 
 
 def provide(program: Program, service: Service, progress: Callable[[str], None]) -> Binary:
-    """Find the server, or install conda-forge's."""
+    """Find the server, or install it."""
     if binary := find(program, service):
         return binary
-    if not program.package:
+    if not (program.package or program.installer):
         wanted = f"{program.names[0]} {service.version or ''}".strip()
         raise CannotRun(
             f"{wanted} was not found on this machine, and conda-forge has none. Install it, "
             f"check service.{service.name}.version, or use --backend docker."
         )
     prefix = _prefix(program, service)
-    spec = f"{program.package} {service.version or program.tag}.*"
+    version = service.version or program.tag
+    spec = f"{program.package} {version}.*" if program.package else f"{service.name} {version}"
     with installing(spec, progress):
-        if not find(program, service):
+        if find(program, service):
+            pass
+        elif program.installer:
+            program.installer(version, prefix, progress)
+            (prefix / _INSTALLED).touch()
+        else:
             progress(f"installing {spec} from conda-forge into {prefix}, once")
             install(spec, prefix, progress)
     if binary := find(program, service):

@@ -43,3 +43,11 @@ class Program:
     prelude: str = ""
     # These fill $data for the first start. On this machine the result is kept for later runs.
     initialiser: str = ""
+    # For one that conda-forge lacks. It takes the version, the folder to fill, and who to tell.
+    installer: Callable[[str, Path, Callable[[str], None]], None] | None = None
+
+    @property
+    def finding(self) -> str:
+        """A shell command that prints the executable, among an image's files."""
+        path = "".join(f":/{folder}" for folder in self.folders if "*" not in folder)
+        return f"PATH=$PATH{path}; " + " || ".join(f"command -v {name}" for name in self.names)

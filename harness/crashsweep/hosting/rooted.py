@@ -29,10 +29,10 @@ class RootedBackend(LocalBackend):
 
     def host(self, program: Program, service: Service) -> Host:
         image, root = self._held[service.name], Root.held_for(service.name)
-        find = " || ".join(f"command -v {name}" for name in program.names)
+        ask = f'server=$({program.finding}) && echo "$server" && {program.asking}'
         try:
             said = subprocess.run(
-                ["/bin/sh", "-c", f'server=$({find}) && echo "$server" && {program.asking}'],
+                ["/bin/sh", "-c", ask],
                 env=image.env,
                 preexec_fn=partial(root.enter, Account(), "/"),
                 capture_output=True,

@@ -28,8 +28,8 @@ class Changes:
         # The tables and keys that a claim has changed or named, and the words of the claims.
         self.queue: set[str] = set()
         self._words: set[str] = set()
-        # Connections whose open transaction began with a claim.
-        self._claiming: set[Connection] = set()
+        # Connections and sessions whose open transaction began with a claim.
+        self._claiming: set[Connection | str] = set()
         # Since its claim, the job has written only where the queue does; or not at all.
         self._opening = self._only_looked = False
 
@@ -46,7 +46,7 @@ class Changes:
             if not answer.idle:
                 self._claiming, self._opening = set(), False
             return
-        key = sent.key, answer.key
+        key, owner = (sent.key, answer.key), message.session or connection
         if answer.idle and run.now > self._first.setdefault(key, run.now) + FINE:
             self._recurring.update([key] if run.writer.claimed else [])
         unasked = sent.idle or message.kind == "push"
@@ -54,12 +54,12 @@ class Changes:
             self._words.update(
                 word for c in message.commands for word in re.findall(r"\w+", c.text)
             )
-            self._claiming.add(connection)
+            self._claiming.add(owner)
             self._opening = self._only_looked = True
         if message.pending:
             return
-        claims = connection in self._claiming
-        self._claiming.discard(connection)
+        claims = owner in self._claiming
+        self._claiming.discard(owner)
         late = run.now > run.writer.last_moved + RECENT
         pointless = answer.idle and (late or answer.key != "data")
         if (said.reads and not claims) or pointless:

@@ -69,6 +69,7 @@ def context_of(
         crash_store=partial(sandbox.crash, service),
         recover_store=partial(sandbox.recover, service),
         deliver_again=partial(sandbox.deliver_again, service),
+        rebalance=sandbox.rebalance,
         fail_next=sandbox.ledger.fail_next,
         fail_always=sandbox.ledger.fail_always,
         callbacks=run.webhooks.unsent,

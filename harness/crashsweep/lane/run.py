@@ -81,7 +81,12 @@ class Run:
             patience, self.writer, lambda: sandbox.provider.busy, owners, self.relay.pulse
         )
         self.scheduler = Scheduler(
-            sandbox.clock, sandbox.elapsed, activity, self.supervisor, self.trigger
+            sandbox.clock,
+            sandbox.elapsed,
+            activity,
+            self.supervisor,
+            self.trigger,
+            sandbox.catch_up,
         )
         self.web = Web(sandbox, self.supervisor, self.scheduler, self.writer.add)
         self.webhooks = Webhooks(sandbox, self.scheduler, self.web, self._webhook_secret)
@@ -122,6 +127,7 @@ class Run:
         self.writer.add(Action(self.now, process, text, kind))
 
     def observe(self, moment: Moment, jobs: Sequence[Job] | None = None) -> None:
+        self.sandbox.catch_up()
         self.writer.add(observe.observation(self.sandbox, jobs or self.jobs.all, moment, self._own))
 
     def logs(self) -> dict[str, str]:

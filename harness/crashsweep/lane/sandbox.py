@@ -90,6 +90,7 @@ class Sandbox:
         self.provider = ProviderServer(self.ledger, target, self.clock.later)
         routes = routes_of(target)
         self._mail = any(route.name == "SMTP" for route in routes)
+        self._stored_effects = {(route.store, route.path): route for route in routes if route.store}
         self.webhooks = [replace(h, after=resolve(h.after, routes).name) for h in target.webhooks]
         shim = self.clock.shim
         if self._idle and not shim:
@@ -167,6 +168,23 @@ class Sandbox:
     def deliver_again(self, store: str) -> bool:
         with self.clock.flowing():
             return self.servers[store].deliver_again()
+
+    def rebalance(self) -> list[str]:
+        """Gives the stores that had a consumer to take its partitions from."""
+        with self.clock.flowing():
+            return [name for name, server in self.servers.items() if server.rebalance()]
+
+    def catch_up(self) -> bool:
+        """Tend each store that is behind, and tell the ledger of new records that are effects."""
+        wall, servers = self.clock.wall(), () if self.stores_down else self.servers.items()
+        behind = {name: server for name, server in servers if server.is_behind(wall)}
+        for name, server in behind.items():
+            with self.clock.flowing():
+                records = server.catch_up(wall)
+            for place, record in records:
+                if route := self._stored_effects.get((name, place)):
+                    self.ledger.witness(route, record)
+        return bool(behind)
 
     def snapshot(self, name: str) -> None:
         with self.clock.flowing():

@@ -47,7 +47,10 @@ class Scheduler:
         activity: Activity,
         supervisor: Supervisor,
         trigger: Trigger,
+        catch_up: Callable[[], bool],
     ) -> None:
+        """`catch_up` tends the stores, and says whether there was anything to do."""
+        self._catch_up = catch_up
         self._clock, self._now, self._activity = clock, now, activity
         self._supervisor, self._trigger = supervisor, trigger
         self._waiting: dict[Steps, Wait | None] = {}
@@ -78,6 +81,7 @@ class Scheduler:
                 script.fire(self._trigger.take())
             elif not (
                 self._clock.run_timers()
+                or self._catch_up()
                 or self._supervisor.tend(after_jump=self.jumped)
                 or self._resume_one()
                 or self._release_delayed()

@@ -83,9 +83,9 @@ class Traffic:
         self.requests: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.errors: Counter[str] = Counter()
         self.last_sent: dict[str, tuple[Connection, Sent]] = {}
-        # Of each connection: its unanswered calls by id, and the jobs of its open transaction.
+        # Each connection's unanswered calls by id, and the jobs of each open transaction.
         self._awaited: dict[Connection, dict[int, _Awaited]] = {}
-        self._transactions: dict[Connection, tuple[int, ...]] = {}
+        self._transactions: dict[Connection | str, tuple[int, ...]] = {}
         self._sent: Counter[str] = Counter()
         self._answered: Counter[tuple[str, str]] = Counter()
         self._faults = 0
@@ -139,6 +139,9 @@ class Traffic:
         self.messages += 1
         if connection not in self._awaited:
             return False
+        if connection.service in CALLS:
+            # A record that is an effect must keep its place among the calls.
+            self._sandbox.catch_up()
         sent = self._classified(connection, message)
         self._listener.sent(connection, sent)
         if connection.service not in CALLS:
@@ -163,8 +166,9 @@ class Traffic:
         self._jobs.overhear(connection.process, connection.role, sent.description, reply)
         call = self._sandbox.ledger.calls[reply.call - 1] if reply.call else None
         answer = self._classifier.take_reply(sent, reply, self._jobs.all, call)
-        touched = answer.jobs or self._transactions.get(connection, ())
-        self._transactions[connection] = touched if sent.message.pending else ()
+        owner = message.session or connection
+        touched = answer.jobs or self._transactions.get(owner, ())
+        self._transactions[owner] = touched if message.pending else ()
         self.errors[connection.service] += reply.kind == "error"
         self._listener.answered(connection, sent, answer)
         if answer.idle:
@@ -191,7 +195,7 @@ class Traffic:
         message = message.without_secrets()
         self.services.add(service)
         said, jobs = connection.dialect.describe(service, message), self._jobs.all
-        transaction = self._transactions.get(connection, ())
+        transaction = self._transactions.get(message.session or connection, ())
         sent = self._classifier.take_message(role, service, message, said, jobs, transaction)
         self.last_sent[sent.key] = connection, sent
         return sent

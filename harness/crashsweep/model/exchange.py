@@ -35,6 +35,8 @@ class Message:
     # Inside a transaction that stays open, so nothing is applied yet.
     pending: bool = False
     kind: MessageKind = "call"
+    # Whose transaction it belongs to, where that is not its connection's.
+    session: str | None = None
     # Pairs a call with its reply, in whatever order replies come.
     id: int = field(default_factory=itertools.count().__next__, compare=False)
 

@@ -12,7 +12,7 @@ from crashsweep.model import thresholds
 ClockName = Literal["virtual", "real"]
 BackendName = Literal["docker", "local"]
 NetworkChoice = Literal["auto", "toxiproxy", "builtin"]
-Ability = Literal["crash", "lose data", "refuse writes", "deliver twice", "fail once"]
+Ability = Literal["crash", "lose data", "refuse writes", "deliver twice", "fail once", "rebalance"]
 Delivery = Literal["exactly-once", "at-most-once", "at-least-once"]
 Rows = list[list[Any]]
 
@@ -34,7 +34,11 @@ IDEMPOTENCY_KEY = Source("header", "Idempotency-Key")
 
 @dataclass(frozen=True)
 class Route:
-    """One endpoint of the provider. Mail is the route `SMTP`, with an empty path."""
+    """One endpoint of the provider.
+
+    Mail is the route `SMTP`, with an empty path. A store's records have its name for a method,
+    and their topic for a path.
+    """
 
     method: str
     path: str
@@ -75,14 +79,18 @@ class Route:
     @classmethod
     def assumed(cls, method: str, path: str, host: str | None = None) -> "Route":
         """With the behaviour that goes with its method."""
-        if method == "SMTP":
-            return cls(method, "", idempotency="none")
+        if not path.startswith("/"):
+            return cls(method, path, idempotency="none")
         if method in ("PUT", "DELETE"):
             return cls(method, path, host, idempotency="natural")
         return cls(method, path, host, effect=method in ("POST", "PATCH"))
 
     def may_vary(self, field: str) -> bool:
         return covers(self.varies, field)
+
+    @property
+    def store(self) -> str | None:
+        return self.method.lower() if self.path and not self.path.startswith("/") else None
 
     @property
     def may_repeat(self) -> bool:

@@ -21,6 +21,9 @@ PAUSE_STEPS = 2000
 REPLAY_POLLS, REPLAY_POLLS_AFRESH = 1000, 60
 # A client's heartbeats that are filled in after it last sent anything. A long step takes two.
 SILENT_BEATS = 4
+# While a consumer's group has a record pending, and for so long afterwards, each of its heartbeats
+# comes within this share of its session.
+SESSIONS_KEPT, WITHIN_A_SESSION = 120.0, 0.9
 
 # --- What no timer brings: a minute of the day, or a count of polls.
 

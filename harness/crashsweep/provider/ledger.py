@@ -10,11 +10,13 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from email.utils import formatdate
+from typing import Any
 
+from crashsweep.analysis.baseline.values import cells
 from crashsweep.model.exchange import Call, CallOutcome, Failure
 from crashsweep.model.history import Job
 from crashsweep.model.secrets import hide_known, redact
-from crashsweep.model.target import Provider, Target
+from crashsweep.model.target import Provider, Route, Target
 from crashsweep.provider import keys, models, replies
 from crashsweep.provider.attempt import Attempt, Effect, Memory
 from crashsweep.provider.keys import Remembered
@@ -133,6 +135,16 @@ class Ledger:
                 stored.response = self._failure(attempt, attempt.failure)
             stored.in_flight = route.takes > 0
             return replace(answer, takes=route.takes, release=lambda: self._release(stored))
+
+    def witness(self, route: Route, record: Mapping[str, Any]) -> None:
+        """Record an effect that a store has taken, and not the provider."""
+        with self._lock:
+            at, fields = self._now(), replies.kept_fields(cells(dict(record)))
+            self.effects.append(Effect(at, route, {}, None, False, ""))
+            number, effect = len(self.calls) + 1, len(self.effects)
+            self.calls.append(
+                Call(number, at, route.name, route.path, 200, "effect", fields, effect=effect)
+            )
 
     def reject(self, request: Request, status: int, message: str) -> Answer:
         """Record a request that a server could not take."""

@@ -68,6 +68,8 @@ class Connection:
         self._link, self._watcher, self._tunnel = link, watcher, tunnel
         # That of HTTP must know its tunnel's host.
         self._framer: Framer | None = None if tunnel and dialect is HTTP else dialect.framer()
+        if self._framer:
+            self._framer.reached_at(client.getsockname()[1])
         self._outgoing: deque[Outgoing] = deque()
         # None marks the place of a held reply.
         self._incoming: deque[bytes | None] = deque()

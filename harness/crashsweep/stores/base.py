@@ -29,6 +29,12 @@ class Store(Protocol):
     flavours: Mapping[str, Program] = MappingProxyType({})
     # What its server can be made to do. A fault that needs more has no trial at its points.
     abilities: frozenset[Ability] = frozenset()
+    # A transaction is rolled back when its connection closes.
+    rolls_back: bool = True
+    # A route may name one of its topics, whose records are then effects.
+    has_effects: bool = False
+    # Why a worker that is right may yet not see a job that was enqueued before it started.
+    late_start: str = ""
     # `database` gives the variable DATABASE_URL, and names in braces such as {database_url}.
     prefix: str
     # A second prefix, which it has if no other service does.
@@ -139,6 +145,18 @@ class StoreServer(Protocol):
     def deliver_again(self) -> bool:
         """Offer once more what was last delivered, settled or not. False if there is nothing."""
         return False
+
+    def rebalance(self) -> bool:
+        """Take from each consumer what it was assigned. False if there is none."""
+        return False
+
+    def is_behind(self, wall: float) -> bool:
+        """`catch_up` has work to do. This is asked whenever all sleep, and asks no server."""
+        return False
+
+    def catch_up(self, wall: float) -> list[tuple[str, dict[str, Any]]]:
+        """Do what is due at that Unix time. Gives the records that are new, by place."""
+        return []
 
     def longest_step(self, now: float) -> float:
         """Asked before each step of the virtual clock, for timers whose order one would lose."""

@@ -7,6 +7,8 @@ from crashsweep.hosting.program import Program
 from crashsweep.model.secrets import keep_secret
 from crashsweep.model.target import Service, Target
 from crashsweep.stores.base import Store, StoreServer
+from crashsweep.stores.kafka.store import Kafka
+from crashsweep.stores.mongodb.store import Mongodb
 from crashsweep.stores.mysql.store import Mysql
 from crashsweep.stores.postgres.store import Postgres
 from crashsweep.stores.rabbitmq.store import Rabbitmq
@@ -14,7 +16,8 @@ from crashsweep.stores.redis.store import Redis
 from crashsweep.stores.sqs.store import Sqs
 
 STORES: dict[str, Store] = {
-    store.name: store for store in (Postgres(), Redis(), Mysql(), Rabbitmq(), Sqs())
+    store.name: store
+    for store in (Postgres(), Redis(), Mysql(), Rabbitmq(), Sqs(), Kafka(), Mongodb())
 }
 
 

@@ -1,4 +1,4 @@
-"""From the SQL statements of one connection to its operations."""
+"""From the statements of one connection, or of one session, to its operations."""
 
 from typing import Literal, NamedTuple
 
@@ -93,6 +93,33 @@ class Transaction:
         if self._texts:
             self._earlier = Commands()
             self._texts = set()
+
+
+class Sessions:
+    """Transactions that belong to a session, whose requests may come on any connection."""
+
+    def __init__(self) -> None:
+        self._work: dict[str, Commands] = {}
+        self._ended: set[str] = set()
+
+    def begin(self, session: str) -> None:
+        self._work[session] = Commands()
+        self._ended.discard(session)
+
+    def run(self, session: str, commands: tuple[Command, ...]) -> Message:
+        if session in self._ended or session not in self._work:
+            self.begin(session)
+        for command in commands:
+            self._work[session].add(command)
+        return Message(commands, pending=True, session=session)
+
+    def end(self, session: str, last: Command, *, commits: bool) -> Message:
+        """The same each time, since a client asks again for an answer that was lost."""
+        self._ended.add(session)
+        work = self._work.get(session, Commands()).items
+        return Message(
+            _each_once([*work, last]), "COMMIT" if commits else "ROLLBACK", session=session
+        )
 
 
 def _each_once(commands: list[Command]) -> tuple[Command, ...]:

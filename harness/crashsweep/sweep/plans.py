@@ -25,12 +25,15 @@ def injections(points: Sequence[Point], name: str) -> Iterator[Injection]:
         yield Injection(Fault(name, "after", ENQUEUE), None)
         return
     for variant, needs in kind.variants.items():
+        able = {
+            p for p in points if needs and p.service in STORES and STORES[p.service].can(needs, p)
+        }
+        roles = {point.role for point in able}
         for point in filter(kind.lands, points):
-            store = STORES.get(point.service)
             barred = (
                 point.moment not in kind.moments if point.moment else point.idle and not kind.idle
             )
-            if barred or (needs and not (store and store.can(needs, point))):
+            if barred or (needs and not (point.role in roles if kind.anywhere else point in able)):
                 continue
             # Without a `before`, a request cannot be told from an idle one until it is answered.
             if "before" not in point.whens and (kind.before_only or kind.at_request):
@@ -95,7 +98,7 @@ def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> boo
         return False
     if (earlier.fault.variant, earlier.fault.process) != (fault.variant, fault.process):
         return False
-    fate = KINDS[fault.name].fate
+    fate, undone = KINDS[fault.name].fate, point.pending and STORES[point.service].rolls_back
     if earlier.point is point:
         if fault.variant == HELD:
             return False
@@ -104,10 +107,10 @@ def _alike(earlier: Injection, later: Injection, points: Sequence[Point]) -> boo
             return point.reads and not (point.pending or point.locks)
         # The worker is told the same whether or not the server saw a read. And a transaction that
         # ends undoes its last statement either way.
-        return bool(fate and point.reads) or (fate in ("killed", "cut") and point.pending)
+        return bool(fate and point.reads) or (fate in ("killed", "cut") and undone)
     between = points[points.index(earlier.point) + 1 : points.index(point)]
     adjacent = point.follows and all(each.by_driver and each.follows for each in between)
-    unapplied = fault.when == "before" or not point.durable
+    unapplied = fault.when == "before" or point.reads or undone
     return fate == "killed" and earlier.fault.when == "after" and adjacent and unapplied
 
 

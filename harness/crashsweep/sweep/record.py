@@ -23,6 +23,7 @@ from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.result import CaseResult, Problem
 from crashsweep.model.target import Case, Expect, Target
 from crashsweep.provider.routes import resolve, routes_of
+from crashsweep.stores.registry import STORES
 from crashsweep.sweep.archive import Archive, shown
 from crashsweep.sweep.controls import Controls
 from crashsweep.sweep.pool import LanePool
@@ -126,7 +127,8 @@ class Recorder:
                 baseline, baselines, routes, escalates, self.horizon_trusted, queries
             )
             by_case[case.name], cases[case.name] = criteria, _summary(target, criteria)
-            flaws = fitness.flaws(target, expects, criteria, first, second)
+            hints = filter(None, (STORES[each.name].late_start for each in target.services))
+            flaws = fitness.flaws(target, expects, criteria, first, second, hints)
             if flaw := next(flaws, None):
                 where = f"case {case.name}: " if len(target.cases) > 1 else ""
                 problems[case.name] = Problem(

@@ -1,7 +1,8 @@
 """The interface between a protocol and the relay.
 
 A framer follows one connection. It cuts each direction's bytes into pieces, in order, so that the
-relay can stop at the one moment that matters. Joined, the pieces are the original bytes.
+relay can stop at the one moment that matters. Joined, the pieces are the original bytes, but for
+what a server says of itself that would lead the client past the relay.
 """
 
 from collections.abc import Callable
@@ -48,6 +49,10 @@ class PassingError(NamedTuple):
 class Framer(Protocol):
     # By the server's last word, a transaction is open and has not failed.
     in_transaction: bool = False
+
+    def reached_at(self, port: int) -> None:
+        """The client has connected to that port of the relay, and must come back to it."""
+        return
 
     def from_client(self, data: bytes) -> list[Outgoing]: ...
 

@@ -39,6 +39,11 @@ def for_a_repeat(route: Route, effects: Sequence[Call], source: str) -> Advice:
 
 
 def _made_safe(route: Route, effects: Sequence[Call], source: str) -> str:
+    if route.store:
+        return (
+            "write the record in one transaction with the offset of the record that led to it. If "
+            'its readers skip a repeat, set delivery = "at-least-once"'
+        )
     if route.idempotency == "natural":
         return "the attempts sent different requests; make each attempt send the same one"
     if not isinstance(route.idempotency, Source):

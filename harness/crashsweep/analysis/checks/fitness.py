@@ -32,13 +32,17 @@ def flaws(
     criteria: Criteria,
     first: Recording,
     second: Recording,
+    hints: Iterable[str] = (),
 ) -> Iterator[Flaw]:
-    """The first one is the cause: later ones may only follow from it."""
+    """The first one is the cause: later ones may only follow from it.
+
+    `hints` say how else a worker may miss its job.
+    """
     baseline, expect = criteria.baseline, expects[criteria.baseline.case]
     if not any(point.role != ENQUEUE and not point.idle for point in baseline.points):
         yield "inconclusive", (
             f"the worker did nothing with the job in {spell(baseline.clean.horizon)}. Check that "
-            "`enqueue` and `worker` use the same queue"
+            f"`enqueue` and `worker` use the same queue{''.join(f'. {hint}' for hint in hints)}"
         )  # fmt: skip
     final = baseline.clean.observed("final")
     for name, rows in final.state[0].items() if final else ():

@@ -206,11 +206,10 @@ def _without_ryuk() -> Iterator[None]:
 
 def _entrypoint(program: Program, data: str) -> list[str]:
     """An image's own may start the server twice, and picks its user. This needs only `sh`."""
-    find = " || ".join(f"command -v {name}" for name in program.names)
     missing = f"the image has no {' or '.join(program.names)} on PATH"
     # A loader may end a program whose preloaded library it cannot link, so that is tried first.
     script = f"""
-        server=$({find}) || {{ echo '{missing}'; exit 1; }}
+        server=$({program.finding}) || {{ echo '{missing}'; exit 1; }}
         data={data}
         if [ ! -d $data ]; then
             [ -z "${SEEDED}" ] || exit 0

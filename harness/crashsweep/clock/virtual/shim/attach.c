@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@ struct page *page;
 static _Atomic bool looked;
 static enum role role;
 static unsigned space;
+static const char *dormant;
 
 static void find_space(void) {
     int saved = errno;
@@ -36,6 +38,7 @@ static void attach(void) {
     if (!path) return;
     const char *name = getenv("CRASHSWEEP_CLOCK_ROLE");
     role = name && strcmp(name, "server") == 0 ? SERVER : WORKER;
+    dormant = role == SERVER ? getenv("CRASHSWEEP_DORMANT") : NULL;
     find_space();
     page = map_page(path);
 }
@@ -63,6 +66,16 @@ void in_each_child(void (*action)(void)) {
 __attribute__((constructor)) static void start(void) {
     // A child may be the first process of a new pid namespace.
     if (warped()) in_each_child(find_space);
+}
+
+bool is_server(void) { return role == SERVER; }
+
+bool is_dormant(void) {
+    char name[16] = "";
+    if (!dormant || KERNEL(SYS_prctl, PR_GET_NAME, name)) return false;
+    for (const char *each = dormant, *end; (end = strchr(each, ',')); each = end + 1)
+        if (strncmp(name, each, end - each) == 0) return true;
+    return false;
 }
 
 union owner owner_for(int tid) {

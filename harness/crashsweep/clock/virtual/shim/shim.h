@@ -53,6 +53,10 @@ extern struct page *page;
 bool warped(void);
 void in_each_child(void (*action)(void));
 union owner owner_for(int tid);
+bool is_server(void);
+// This is a server's thread that has nothing to do when a wait runs out, so its waits never do.
+// $CRASHSWEEP_DORMANT has how the names of those begin, each followed by a comma.
+bool is_dormant(void);
 
 // clocks.c
 
@@ -85,6 +89,11 @@ typedef int block_attempt(void *call, const struct limit *limit);
 int wait_blocking(nanos due, block_attempt *attempt, void *call);
 
 void on_poke(int signal);
+
+// signals.c
+
+// A library's constructor may run before ours, and sleep. So each wait sees to this too.
+void catch_pokes(void);
 
 // poll.c
 

@@ -14,10 +14,13 @@ WRAPS(sigtimedwait)
 // What the program believes the poke's disposition to be.
 static struct sigaction pretended;
 
-__attribute__((constructor)) static void catch_pokes(void) {
+__attribute__((constructor)) void catch_pokes(void) {
+    static _Atomic bool caught;
+    if (caught || !warped()) return;
     // An empty mask: blocking a signal that is pending would hand it to another thread.
     struct sigaction action = {.sa_handler = on_poke, .sa_flags = SA_RESTART | SA_ONSTACK};
-    if (warped()) REAL(sigaction)(POKE, &action, NULL);
+    REAL(sigaction)(POKE, &action, NULL);
+    caught = true;
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {

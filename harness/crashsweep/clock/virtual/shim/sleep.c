@@ -10,8 +10,12 @@ WRAPS(usleep)
 WRAPS(sleep)
 WRAPS(thrd_sleep)
 
+#define GIVING_WAY (50 * MICROSECOND)
+
 static int sleep_until(nanos due, struct timespec *left) {
     int saved = errno;
+    // A runtime gives way like this in the middle of its work, as a JVM does to collect garbage.
+    if (is_server() && left_until(due) < GIVING_WAY) return KERNEL(SYS_sched_yield), 0;
     if (poll_until(NULL, 0, due, NULL) == 0) return 0;
     if (left) *left = to_timespec(left_until(due));
     errno = saved;

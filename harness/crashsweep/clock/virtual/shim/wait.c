@@ -79,6 +79,7 @@ static bool publish(nanos due, bool blocking) {
     // A wait that a signal handler interrupted, or left by longjmp, still holds its slot.
     withdraw();
     if (is_due(due)) return true;
+    catch_pokes();
     union owner owner = owner_for(thread_id());
     struct slot *slot = claim_slot(page, owner, WAIT_SLOTS);
     nanos slice = slot ? SAFETY_SLICE : UNPUBLISHED_SLICE;
@@ -97,8 +98,11 @@ static bool publish(nanos due, bool blocking) {
     return false;
 }
 
+static nanos unless_dormant(nanos due) { return !is_due(due) && is_dormant() ? NEVER : due; }
+
 int wait_polling(nanos due, const sigset_t *mask, poll_attempt *attempt, void *call) {
     int saved = errno, result;
+    due = unless_dormant(due);
     // Signals come in only during a try: one that landed between two would lose its EINTR.
     sigset_t all, before;
     sigfillset(&all);
@@ -121,6 +125,7 @@ int wait_polling(nanos due, const sigset_t *mask, poll_attempt *attempt, void *c
 
 int wait_blocking(nanos due, block_attempt *attempt, void *call) {
     int saved = errno, error;
+    due = unless_dormant(due);
     sigset_t poke = only_poke(), before;
     pthread_sigmask(SIG_UNBLOCK, &poke, &before);
     for (;;) {

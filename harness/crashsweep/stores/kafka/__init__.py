@@ -1,0 +1,1 @@
+"""Kafka: one broker, which is its own KRaft controller."""

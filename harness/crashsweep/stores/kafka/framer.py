@@ -1,0 +1,285 @@
+"""Kafka's framer.
+
+    a produce                     a call, or a send with acks=0
+    a fetch                       a call
+    an offset commit              a call, which carries the records that it passes
+    the end of a transaction      a call, which carries the transaction's records and offsets
+    any other request             no operation
+
+Two kinds of reply are changed. The broker's address becomes the relay's, and the versions on offer
+end at those that can be read here. And a consumer's question about a topic creates it, as Java's
+client asks by default: in production the topic is there, and an idle worker fetches from it.
+"""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from crashsweep.analysis.baseline.masks import mask
+from crashsweep.model.exchange import Command, Description, Message, Reply
+from crashsweep.stores.kafka import apis
+from crashsweep.stores.kafka.apis import Api
+from crashsweep.stores.kafka.codec import Fields, Reader, fields_of
+from crashsweep.stores.kafka.groups import Groups, Member, Partition
+from crashsweep.stores.kafka.records import Record, batches
+from crashsweep.stores.kafka.store import AS_A_MEMBER
+from crashsweep.system.sockets import LOOPBACK
+from crashsweep.wire.dialect import MAX_TEXT, cut, data_of, shown_arguments
+from crashsweep.wire.framer import Framer, Incoming, Outgoing, PassingError, WireError
+from crashsweep.wire.stream import Stream
+from crashsweep.wire.values import Values, count
+
+_ADDRESSED = (apis.METADATA, apis.FIND_COORDINATOR, apis.DESCRIBE_CLUSTER)
+_COMMITS = (apis.OFFSET_COMMIT, apis.TXN_OFFSET_COMMIT)
+_MEMBERSHIP = (apis.JOIN_GROUP, apis.HEARTBEAT, apis.GROUP_HEARTBEAT, apis.LEAVE_GROUP)
+_SUBSCRIPTION = fields_of("version:h topics[:s]", 0)
+# The broker's default, for the protocol in which it decides that.
+SESSION = 45.0
+# For a fetch: the session is not known, as after a move of the partition's leader.
+_NO_SUCH_FETCH_SESSION = 70
+
+
+@dataclass
+class _Request:
+    api: Api | None
+    version: int
+    fields: Fields
+    message: Message | None = None
+    # The answer that it is to get, in place of the broker's.
+    error: bytes | None = None
+
+
+class KafkaFramer(Framer):
+    def __init__(
+        self, groups: Groups | None = None, port: int = 0, session: float = SESSION
+    ) -> None:
+        """The broker says that it is at `port`."""
+        self._groups, self._session = groups or Groups(), session
+        self._client, self._server = Stream("Kafka", "client"), Stream("Kafka", "server")
+        self._theirs = self._ours = LOOPBACK.encode() + port.to_bytes(4)
+        self._awaited: dict[int, _Request] = {}
+        # Within a fetch session, a request names only the partitions whose offset has moved.
+        self._positions: dict[Partition, int] = {}
+
+    def reached_at(self, port: int) -> None:
+        self._ours = LOOPBACK.encode() + port.to_bytes(4)
+
+    def from_client(self, data: bytes) -> list[Outgoing]:
+        with _reading(self._client):
+            return [self._request(frame) for frame in _frames(self._client, data)]
+
+    def from_server(self, data: bytes) -> list[Incoming]:
+        with _reading(self._server):
+            return [self._response(frame) for frame in _frames(self._server, data)]
+
+    def server_closed(self) -> list[Incoming]:
+        return [Incoming(rest)] if (rest := self._server.drain()) else []
+
+    def forwarded(self, piece: Outgoing) -> None:
+        """Its reply may never come."""
+        if piece.message and (piece.message.closes or _is(apis.PRODUCE, piece.message)):
+            self._groups.changed = True
+            self._groups.ending |= bool(piece.message.closes)
+
+    def failing(self, piece: Outgoing) -> PassingError | None:
+        """The broker gets a question in its place, so that the answers keep their order."""
+        number = int.from_bytes(piece.data[8:12], signed=True)
+        if not ((request := self._awaited.get(number)) and request.api and request.message):
+            return None
+        produces = request.api is apis.PRODUCE
+        code = apis.CODES["NOT_ENOUGH_REPLICAS" if produces else "COORDINATOR_LOAD_IN_PROGRESS"]
+        failed = {"error": code, "offset": -1, "time": -1, "start": -1, "refused": []}
+        topics = [
+            {**topic, "partitions": [each | failed for each in topic["partitions"]]}
+            for topic in request.fields.get("topics", ())
+        ]
+        answer = {"error": code, "topics": topics, "producer": -1, "epoch": -1}
+        if request.api is apis.FETCH:
+            if request.version < 7:
+                return None
+            answer = {"error": _NO_SUCH_FETCH_SESSION, "topics": []}
+        request.error = request.api.answer(request.version, number, answer)
+        return PassingError(apis.API_VERSIONS.ask(0, number, {}), lambda answer: answer)
+
+    def _request(self, frame: bytes) -> Outgoing:
+        key, version, number = struct.unpack_from("!hhi", frame, 4)
+        api = apis.BY_KEY.get(key)
+        if key in apis.REFUSED:
+            raise WireError(apis.REFUSED[key])
+        if not 0 <= key <= apis.LAST_KEY:
+            raise WireError(f"the client sent a request of an unknown kind, with the API key {key}")
+        if api and api.versions and version not in api.versions:
+            raise WireError(
+                f"the client sent version {version} of {api.name}, and only {api.versions[0]} to "
+                f"{api.versions[-1]} are known. Let it ask the broker for its versions"
+            )
+        if api is apis.FIND_COORDINATOR and not api.asked(version, frame).get("kind"):
+            self._groups.consumers.add(self._ours)
+        if api is apis.METADATA and version >= 4 and self._ours in self._groups.consumers:
+            frame = api.with_byte(version, frame, "create", 1)
+        request = _Request(api, version, api.asked(version, frame) if api and api.versions else {})
+        if api and api.versions:
+            request.message = self._message(api, request.fields)
+        if not (request.message and request.message.kind == "send"):
+            self._awaited[number] = request
+        return Outgoing(frame, request.message)
+
+    def _message(self, api: Api, asked: Fields) -> Message | None:
+        transaction, transactions = asked.get("transaction"), self._groups.transactions
+        if api in _MEMBERSHIP:
+            self._groups.hear(asked["group"], asked.get("member", ""))
+            return None
+        if api is apis.END_TXN:
+            return transactions.end(transaction or "", Command(api.name), commits=asked["commits"])
+        if api is apis.FETCH:
+            self._positions |= {partition: each["offset"] for partition, each in _partitions(asked)}
+            return Message(
+                (Command(" ".join([api.name, *sorted({t for t, _ in self._positions})])),)
+            )
+        commands = tuple(self._command(api, asked, topic) for topic in asked["topics"])
+        if transaction:
+            return transactions.run(transaction, commands)
+        return Message(commands, kind="send" if asked.get("acks") == 0 else "call")
+
+    def _command(self, api: Api, asked: Fields, topic: Fields) -> Command:
+        text, name = f"{api.name} {topic['name']}", topic["name"]
+        if api is apis.PRODUCE:
+            sent = (batch for each in topic["partitions"] for batch in batches(each["records"]))
+            return Command(text, _texts([record for batch in sent for record in batch.records]))
+        group = asked["group"]
+        passed = [
+            record
+            for each in topic["partitions"]
+            for record in self._groups.passed(group, (name, each["index"]), each["offset"])
+        ]
+        whose = AS_A_MEMBER if asked.get("member") else "for"
+        return Command(f"{text} {whose} {group}", _texts(passed))
+
+    def _response(self, frame: bytes) -> Incoming:
+        request = self._awaited.pop(int.from_bytes(frame[4:8], signed=True))
+        api, frame = request.api, request.error or frame
+        if api in _ADDRESSED:
+            return Incoming(frame.replace(self._theirs, self._ours))
+        if api is apis.API_VERSIONS:
+            return Incoming(_capped(frame, request.version))
+        if not (api and api.versions):
+            # It may have made a topic, moved an offset or aborted a transaction.
+            self._groups.changed |= api in (None, apis.INIT_PRODUCER_ID)
+            self._groups.ending |= api is apis.INIT_PRODUCER_ID
+            return Incoming(frame)
+        answer = api.answered(request.version, frame)
+        if not request.message:
+            self._note_member(api, request.fields, answer)
+            return Incoming(frame)
+        return Incoming(frame, request.message, self._reply(request, answer))
+
+    def _reply(self, request: _Request, answer: Fields) -> Reply:
+        groups, errors = self._groups, apis.errors_in(answer)
+        if request.api is apis.FETCH and (delivered := self._delivered(answer)):
+            records = [record for each in delivered.values() for record in each]
+            summary = f"{count(len(records), 'record')} of {', '.join(sorted(delivered))}"
+            return Reply("data", summary, _texts(records))
+        if errors:
+            early = not request.error and apis.NOT_YET.issuperset(errors)
+            return Reply("void" if early else "error", apis.spell(errors[0]))
+        if request.api is apis.FETCH:
+            return Reply("empty", "no record")
+        for partition, each in _partitions(request.fields) if request.api in _COMMITS else ():
+            groups.topics[group := request.fields["group"]].add(partition[0])
+            groups.changed |= groups.committed.get((group, partition)) != each["offset"]
+            if request.api is apis.OFFSET_COMMIT:
+                groups.committed[group, partition] = each["offset"]
+        groups.changed |= request.api not in _COMMITS
+        groups.ending |= request.api is apis.END_TXN
+        return Reply("data", "ok")
+
+    def _delivered(self, answer: Fields) -> dict[str, list[Record]]:
+        """A batch comes whole, though the client may have asked for only its last records."""
+        found: dict[str, list[Record]] = {}
+        for partition, each in _partitions(answer):
+            every = (record for batch in batches(each["records"]) for record in batch.records)
+            if records := [r for r in every if r.offset >= self._positions.get(partition, 0)]:
+                self._groups.deliver(partition, records)
+                found.setdefault(partition[0], []).extend(records)
+        return found
+
+    def _note_member(self, api: Api, asked: Fields, answer: Fields) -> None:
+        groups, group = self._groups, asked["group"]
+        member = answer.get("member") or asked.get("member", "")
+        if api is apis.LEAVE_GROUP or (api is apis.GROUP_HEARTBEAT and asked["epoch"] == -1):
+            for each in asked.get("members", [asked]):
+                groups.members.pop((group, each["member"]), None)
+        elif api is not apis.HEARTBEAT and member:
+            session = asked["session"] / 1000 if "session" in asked else self._session
+            groups.members[group, member] = Member(
+                session,
+                asked.get("instance", ""),
+                api is apis.GROUP_HEARTBEAT,
+            )
+            names = set(asked.get("names", ()))
+            for each in asked["protocols"][:1] if asked.get("kind") == "consumer" else ():
+                names = set(Reader(each["metadata"]).read(_SUBSCRIPTION)["topics"])
+            groups.changed |= not names <= groups.topics[group]
+            groups.topics[group] |= names
+
+
+def describe(command: Command) -> Description:
+    """A fetch is known by its verb alone: it gains topics as they are assigned."""
+    verb, *rest = command.text.split()
+    fetches, text = verb == apis.FETCH.name, " ".join([command.text, *shown_arguments(command)[:3]])
+    name = verb if fetches else mask(" ".join([verb, *rest[:1]]))
+    ends = verb == apis.END_TXN.name
+    return Description(name, name, cut(text, MAX_TEXT), data_of(command), fetches, by_driver=ends)
+
+
+def named_by_reply(command: Command, reply: Reply) -> str | None:
+    topics = reply.summary.partition(" of ")[2]
+    return mask(f"{apis.FETCH.name} {topics}") if topics else None
+
+
+def _is(api: Api, message: Message) -> bool:
+    return any(command.text.startswith(api.name) for command in message.commands)
+
+
+def _partitions(fields: Fields) -> Iterator[tuple[Partition, Fields]]:
+    for topic in fields["topics"]:
+        yield from (((topic["name"], each["index"]), each) for each in topic["partitions"])
+
+
+def _texts(records: list[Record]) -> tuple[str, ...]:
+    values = Values()
+    for text in (text for record in records for text in record.texts):
+        values.add(text)
+    return tuple(values.items)
+
+
+def _capped(frame: bytes, version: int) -> bytes:
+    """This one reply has no tags in its header, and has the oldest form if it is a refusal."""
+    reader, capped = Reader(frame, 8), bytearray(frame)
+    reader.flexible = not reader.value("h") and version >= apis.API_VERSIONS.flexible_from
+    for _ in range(reader.unsigned() - 1 if reader.flexible else reader.value("i")):
+        api, _, newest = apis.BY_KEY.get(reader.value("h")), reader.value("h"), reader.value("h")
+        if api and api.versions:
+            struct.pack_into("!h", capped, reader.at - 2, min(newest, api.versions[-1]))
+        reader.tags()
+    return bytes(capped)
+
+
+def _frames(stream: Stream, data: bytes) -> Iterator[bytes]:
+    stream.feed(data)
+    while len(stream.data) >= 4:
+        if stream.data[0] > 0x0F:
+            raise stream.unexpected(stream.data)
+        if len(stream.data) < (size := 4 + int.from_bytes(stream.data[:4])):
+            return
+        stream.at = size
+        yield stream.take()
+
+
+@contextmanager
+def _reading(stream: Stream) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, struct.error) as error:
+        raise stream.garbage(f"a message is malformed: {error}") from None

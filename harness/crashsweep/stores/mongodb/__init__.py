@@ -1,0 +1,1 @@
+"""MongoDB, as a replica set of one."""
