@@ -29,7 +29,12 @@ class Sent(NamedTuple):
     routine: bool
 
     def kinds(self) -> set[RequestKind]:
-        """The request, and each of its flags: one statement or script may serve many purposes."""
+        """The request, and each of its flags: one statement or script may serve many purposes.
+
+        What a driver sends by itself, as it reconnects, recovers no job.
+        """
+        if self.description.by_driver:
+            return set()
         args = enumerate(arg for command in self.message.commands for arg in command.args)
         flags = ((self.key, str(at), arg) for at, arg in args if len(arg) == 1 or is_word(arg[:25]))
         return {(self.key,), *flags}

@@ -4,6 +4,7 @@
     a fetch                       a call
     an offset commit              a call, which carries the records that it passes
     the end of a transaction      a call, which carries the transaction's records and offsets
+    a request to join a group     a call, which shows that a second worker is waiting its turn
     any other request             no operation
 
 Two kinds of reply are changed. The broker's address becomes the relay's, and the versions on offer
@@ -76,6 +77,9 @@ class KafkaFramer(Framer):
     def server_closed(self) -> list[Incoming]:
         return [Incoming(rest)] if (rest := self._server.drain()) else []
 
+    def ended(self) -> None:
+        self._groups.awaits(self, 0)
+
     def forwarded(self, piece: Outgoing) -> None:
         """Its reply may never come."""
         if piece.message and (piece.message.closes or _is(apis.PRODUCE, piece.message)):
@@ -85,7 +89,8 @@ class KafkaFramer(Framer):
     def failing(self, piece: Outgoing) -> PassingError | None:
         """The broker gets a question in its place, so that the answers keep their order."""
         number = int.from_bytes(piece.data[8:12], signed=True)
-        if not ((request := self._awaited.get(number)) and request.api and request.message):
+        request = self._awaited.get(number)
+        if not (request and request.api and request.message) or request.api in _MEMBERSHIP:
             return None
         produces = request.api is apis.PRODUCE
         code = apis.CODES["NOT_ENOUGH_REPLICAS" if produces else "COORDINATOR_LOAD_IN_PROGRESS"]
@@ -123,13 +128,15 @@ class KafkaFramer(Framer):
             request.message = self._message(api, request.fields)
         if not (request.message and request.message.kind == "send"):
             self._awaited[number] = request
+            self._groups.awaits(self, len(self._awaited))
         return Outgoing(frame, request.message)
 
     def _message(self, api: Api, asked: Fields) -> Message | None:
         transaction, transactions = asked.get("transaction"), self._groups.transactions
         if api in _MEMBERSHIP:
             self._groups.hear(asked["group"], asked.get("member", ""))
-            return None
+            joins = api is apis.JOIN_GROUP or asked.get("epoch") == 0
+            return Message((Command(f"{apis.JOIN_GROUP.name} {asked['group']}"),)) if joins else None
         if api is apis.END_TXN:
             return transactions.end(transaction or "", Command(api.name), commits=asked["commits"])
         if api is apis.FETCH:
@@ -158,6 +165,7 @@ class KafkaFramer(Framer):
 
     def _response(self, frame: bytes) -> Incoming:
         request = self._awaited.pop(int.from_bytes(frame[4:8], signed=True))
+        self._groups.awaits(self, len(self._awaited))
         api, frame = request.api, request.error or frame
         if api in _ADDRESSED:
             return Incoming(frame.replace(self._theirs, self._ours))
@@ -169,9 +177,9 @@ class KafkaFramer(Framer):
             self._groups.ending |= api is apis.INIT_PRODUCER_ID
             return Incoming(frame)
         answer = api.answered(request.version, frame)
-        if not request.message:
+        if api in _MEMBERSHIP:
             self._note_member(api, request.fields, answer)
-            return Incoming(frame)
+            return Incoming(frame, request.message, request.message and Reply("empty", ""))
         return Incoming(frame, request.message, self._reply(request, answer))
 
     def _reply(self, request: _Request, answer: Fields) -> Reply:
@@ -225,12 +233,13 @@ class KafkaFramer(Framer):
 
 
 def describe(command: Command) -> Description:
-    """A fetch is known by its verb alone: it gains topics as they are assigned."""
+    """A fetch is known by its verb alone, since it gains topics as they are assigned."""
     verb, *rest = command.text.split()
-    fetches, text = verb == apis.FETCH.name, " ".join([command.text, *shown_arguments(command)[:3]])
-    name = verb if fetches else mask(" ".join([verb, *rest[:1]]))
-    ends = verb == apis.END_TXN.name
-    return Description(name, name, cut(text, MAX_TEXT), data_of(command), fetches, by_driver=ends)
+    text = cut(" ".join([command.text, *shown_arguments(command)[:3]]), MAX_TEXT)
+    asks = verb in (apis.FETCH.name, apis.JOIN_GROUP.name)
+    name = verb if asks else mask(" ".join([verb, *rest[:1]]))
+    by_driver = verb in (apis.END_TXN.name, apis.JOIN_GROUP.name)
+    return Description(name, name, text, data_of(command), verb == apis.FETCH.name, False, by_driver)
 
 
 def named_by_reply(command: Command, reply: Reply) -> str | None:
