@@ -115,3 +115,14 @@ def network(backend):
         pytest.skip(str(error))
     yield network
     network.stop()
+
+
+def produce(servers, topic, *values, **settings):
+    from confluent_kafka import Producer
+
+    failures, producer = [], Producer({"bootstrap.servers": servers, **settings})
+    for value in values:
+        producer.produce(topic, value, on_delivery=lambda error, _: failures.append(error))
+    producer.flush()
+    producer.close()
+    assert failures == [None] * len(values)

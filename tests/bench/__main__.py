@@ -27,6 +27,8 @@ from crashsweep.sweep.session import open_session
 from scenarios.examples.packages import Unavailable, install, prepare
 from tests import targets
 from tests.bench.measure import RELEASE, ROOT, crashsweep, release, timed
+from tests.oracle.design import Design
+from tests.oracle.sweeps import write_target
 from tests.processes import lane_megabytes
 
 PEER = ROOT / "scenarios" / "peer"
@@ -169,6 +171,19 @@ def size() -> None:
         ratio(f"A trial with {name} over one with three small tables", median, medians[0])
 
 
+def stores() -> None:
+    """The oracle's worker is the same on each, and starts in a few milliseconds."""
+    medians = {}
+    for store in ("postgres", "kafka", "mongodb"):
+        with scratch() as folder:
+            path = write_target(Design(store, key="job"), folder)
+            medians[store] = median_trial(targets.sweep(path, "kill"))
+    for store, title in (("kafka", "Kafka"), ("mongodb", "MongoDB")):
+        ratio(
+            f"A `kill` trial on {title} over one on Postgres", medians[store], medians["postgres"]
+        )
+
+
 def memory() -> None:
     with scratch() as folder:
         path = targets.write(folder, env={"WRITES": "200", "POLL": "1"})
@@ -198,7 +213,8 @@ def poll() -> None:
 
 
 FIGURES = {
-    f.__name__: f for f in (rq, recovery, sidekiq, poller, chaos, peer, lanes, size, memory, poll)
+    f.__name__: f
+    for f in (rq, recovery, sidekiq, poller, chaos, peer, lanes, size, stores, memory, poll)
 }
 
 if __name__ == "__main__":

@@ -64,6 +64,8 @@ def test_local_programs_are_named(doctor, monkeypatch, tmp_path):
             "mysql     16.2, /bin/mysql",
             "rabbitmq  16.2, /bin/rabbitmq",
             "sqs       *fake*",
+            "kafka     16.2, /bin/kafka",
+            "mongodb   16.2, /bin/mongodb",
             f"network   toxiproxy, {tmp_path}/toxiproxy-server",
             "clock     virtual",
         ],
@@ -72,7 +74,7 @@ def test_local_programs_are_named(doctor, monkeypatch, tmp_path):
 
 
 def test_an_engine_is_used_and_nothing_is_pulled(doctor, monkeypatch):
-    api = Mock(**{"inspect_image.side_effect": [{}, NotFound("redis"), {}, {}, {}]})
+    api = Mock(**{"inspect_image.side_effect": [{}, NotFound("redis"), *[{}] * 5]})
     monkeypatch.setattr(command, "find_engine", lambda: Engine(Mock(client=Mock(api=api)), None))
     doctor().fnmatch_lines(
         [
@@ -82,6 +84,8 @@ def test_an_engine_is_used_and_nothing_is_pulled(doctor, monkeypatch):
             "mysql     the image mysql:*",
             "rabbitmq  the image rabbitmq:*",
             "sqs       *fake*",
+            "kafka     the image apache/kafka:*",
+            "mongodb   the image mongo:*",
             "network   toxiproxy, the image *toxiproxy*",
             "clock     virtual",
         ],

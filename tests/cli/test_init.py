@@ -313,6 +313,21 @@ services:
     assert wanted.items() <= written().env.items()
 
 
+def test_a_compose_file_gives_kafka_and_mongodb(init):
+    compose = """
+services:
+  broker: {image: "apache/kafka:3.7.0"}
+  docs: {image: "mongo:7", environment: {MONGO_INITDB_DATABASE: shop}}
+"""
+    settings = 'os.getenv("KAFKA_BROKERS"), os.getenv("MONGO_URI")'
+    init({"compose.yaml": compose, "worker.py": settings})
+    broker, documents = written().services
+    # That Kafka is older than any that works.
+    assert (broker.version, broker.address) == (None, ("broker", 9092))
+    assert (documents.version, documents.login) == ("7", {"name": "shop"})
+    assert written().env == {"KAFKA_BROKERS": "{kafka_servers}", "MONGO_URI": "{mongodb_url}"}
+
+
 @pytest.mark.parametrize(
     ("url", "store", "value"),
     [("pyamqp://guest@localhost//", "rabbitmq", "{amqp_url}"), ("sqs://", "sqs", "sqs://")],

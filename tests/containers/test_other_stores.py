@@ -1,4 +1,4 @@
-"""MySQL, RabbitMQ and SQS on the docker backend. `make slow` runs these."""
+"""The stores beside Postgres and Redis, on the docker backend. `make slow` runs these."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from tests.targets import CHARGE, found, sweep
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("store", ["mysql", "rabbitmq", "sqs"])
+@pytest.mark.parametrize("store", ["mysql", "rabbitmq", "sqs", "kafka", "mongodb"])
 def test_a_repeat_is_found_on_the_virtual_clock(native, tmp_path, store):
     if store == "sqs":
         path = shop(tmp_path, store, "", '[service.sqs.settings]\nqueues = "q"', {"QUEUE": "q"})

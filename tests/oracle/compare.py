@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tests.oracle.design import Design
-from tests.oracle.model import EMPTY_POLL, IDLE, START, Truth, trials, truth
+from tests.oracle.model import EMPTY_POLL, IDLE, START, WITHOUT_DATA, Truth, trials, truth
 from tests.oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -87,7 +87,12 @@ def _fits(said: Said, right: Truth) -> bool:
 def _is_extra(said: Said) -> bool:
     trial = said.trial
     at_enqueue = (trial.fault, trial.step) == ("store-error", "enqueue")
-    return bool(trial.probe or trial.then or at_enqueue or trial.step in (IDLE, START, EMPTY_POLL))
+    return bool(
+        trial.probe
+        or trial.then
+        or at_enqueue
+        or trial.step in (IDLE, START, WITHOUT_DATA, EMPTY_POLL)
+    )
 
 
 def _between_modes(sweeps: Mapping[str, Swept]) -> Iterator[Disagreement]:

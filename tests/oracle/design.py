@@ -9,8 +9,8 @@ FAULTS = (
 )
 # The first choice of each part is the simplest, and is what a design shrinks to.
 PARTS = {
-    # RabbitMQ holds only the queue. Any flag or balance is then in Redis.
-    "store": ("redis", "postgres", "mysql", "rabbitmq"),
+    # A broker holds only the queue. Any flag or balance is then in Redis.
+    "store": ("redis", "postgres", "mysql", "rabbitmq", "mongodb", "kafka"),
     # One write; a read and then a write; or a write that removes the job.
     "claim": ("atomic", "split", "pop"),
     # An expired claim is taken by any poll, on every 24th poll, in one minute of the day, or never.
@@ -59,6 +59,9 @@ CALLS = {
     "batch": ("tea", "jam"),
     "saga": ("charge", "ship", "refund"),
 }
+# The steps with which a worker beside a broker may first need Redis.
+DATA = {"check", "read", "code", "add", "set", "limit"}
+BROKERS = ("rabbitmq", "kafka")
 PATHS = {"receipt": "/receipts", "ship": "/shipments", "refund": "/refunds"}
 
 
@@ -107,12 +110,14 @@ class Design:
             "staged": [*work, "stage", "ack"],
             "slow": [*work, "stage", "pause", "ack"],
         }[self.ack]
+        if self.store == "kafka":
+            # A fetch takes nothing, and leaves the record for any other worker.
+            return ("peek", *work)
         return ("peek", "take", *work) if self.claim == "split" else ("claim", *work)
 
     @property
     def services(self) -> list[str]:
-        data = {"check", "read", "code", "add", "set", "limit"}
-        has_data = self.store == "rabbitmq" and data & {*self.steps}
+        has_data = self.store in BROKERS and DATA & {*self.steps}
         return [self.store, *(["redis"] if has_data else [])]
 
     @property
@@ -155,11 +160,17 @@ class Design:
             design = replace(design, store="postgres")
         if design.ledger == "expire" and design.store in ("postgres", "mysql"):
             design = replace(design, ledger="extend")
-        elif (design.ledger, design.store) == ("extend", "rabbitmq"):
+        elif design.ledger == "extend" and design.store in BROKERS:
             design = replace(design, ledger="expire")
+        if design.store == "mongodb":
+            ledger = "add" if design.ledger in ("extend", "expire") else design.ledger
+            design = replace(design, ledger=ledger, heartbeat="none")
+        if design.store == "kafka":
+            # Two workers with no group would race in the clean run.
+            design = replace(design, claim="atomic", crew=design.crew.replace("two", "one"))
         if design.ledger not in ("add", "set"):
             design = replace(design, state="none")
-        if design.store == "rabbitmq":
+        if design.store in BROKERS:
             # The broker takes a message back by itself, and has no status to write.
             claim = "pop" if design.claim == "pop" else "atomic"
             ack = "first" if design.ack == "first" else "last"

@@ -8,11 +8,11 @@ It has no clock. A worker's timers are far enough apart that their order is know
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
-from tests.oracle.design import CALLS, Design
+from tests.oracle.design import CALLS, DATA, Design
 
 BALANCE = 5000
 CLAIMS = ("claim", "peek", "pop")
@@ -20,6 +20,8 @@ CLAIMS = ("claim", "peek", "pop")
 IDLE = "an idle write"
 # And for the moments of a worker with no job, and the write that takes back expired claims.
 START, EMPTY_POLL, REAP = "its start", "an empty poll", "reap"
+# The start, with Redis away and the broker there.
+WITHOUT_DATA = "its start without Redis"
 # The faults after which the same worker must run a later job.
 ERRORS = ("disconnect", "timeout", "http-500", "http-429", "store-error")
 OF_EFFECTS = {"duplicate-effect", "wrong-effect", "unexpected-effect", "effect-order"}
@@ -223,6 +225,11 @@ def truth(design: Design, trial: Trial) -> Truth:
         return Truth("pass")
     if trial.step == EMPTY_POLL:
         return Truth("fail", frozenset({"stalled-worker"})) if design.hangs else Truth("pass")
+    if trial.step == WITHOUT_DATA:
+        # The outage outlasts a retry.
+        first = next(step for step in design.steps if step in DATA)
+        design = replace(design, on_error=design.on_error.replace("retry", "leave"))
+        return truth(design, trial._replace(step=first))
     world, clean = World(design, trial._replace(probe=False)), World(design, None)
     if trial.step == START:
         return _at_the_start(design, trial)

@@ -20,7 +20,7 @@ FAULTS_EACH = 4
 # A choice that leaves few trials with a verdict is drawn less often. So is Postgres, which is
 # slower, and which a row lock brings with it.
 WEIGHTED = {
-    "store": (*["redis"] * 6, "postgres", "postgres", "mysql", "rabbitmq"),
+    "store": (*["redis"] * 6, "postgres", "postgres", "mysql", "rabbitmq", "mongodb", "kafka"),
     "guard": (*PARTS["guard"][:-1] * 2, "lock"),
     "key": (*PARTS["key"][:-1] * 4, "lapses"),
     "crew": (*("one", "one", "two") * 10, "pidfile"),

@@ -16,7 +16,7 @@ from crashsweep.model.result import Landing, Report, TrialResult
 from crashsweep.sweep.run import Sweep
 from crashsweep.sweep.session import open_session
 from tests.oracle.design import CALLS, PARTS, PATHS, Design
-from tests.oracle.model import EMPTY_POLL, IDLE, REAP, START, Trial
+from tests.oracle.model import EMPTY_POLL, IDLE, REAP, START, WITHOUT_DATA, Trial
 
 MODES: dict[str, dict[str, Any]] = {
     "default": {"clock": "virtual"},
@@ -24,6 +24,7 @@ MODES: dict[str, dict[str, Any]] = {
     "plain": {"clock": "exact", "exhaustive": True, "horizon": 3600.0},
 }
 WORKER = [sys.executable, "-S", str(Path(__file__).parent / "app" / "worker.py")]
+_CREDIT = {"redis": "HGET order:{job} credit", "mongodb": "orders.find({_id: {job}}, {credit: 1})"}
 _SETTINGS = {
     "mysql": {"service.mysql.password": ""},
     # It stands for the lease.
@@ -69,8 +70,9 @@ def write_target(design: Design, folder: Path) -> Path:
     keys |= _SETTINGS.get(design.store, {}) | _of_the_provider(design)
     if design.state == "query":
         store = "redis" if "redis" in design.services else design.store
-        sql = "select credit from orders where id = {job}"
-        keys[f"state.credit.{store}"] = "HGET order:{job} credit" if store == "redis" else sql
+        keys[f"state.credit.{store}"] = _CREDIT.get(
+            store, "select credit from orders where id = {job}"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "crashsweep.toml"
     path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
@@ -130,7 +132,9 @@ def _trials(design: Design, results: Sequence[TrialResult]) -> Iterator[Trial]:
 def _trial(design: Design, landing: Landing) -> Trial:
     """An operation that is no step keeps its text, and so matches no trial of the model."""
     text, moments = landing.operation, {"start-up (idle)": START, "poll (idle)": EMPTY_POLL}
-    if landing.point.endswith(" (idle)"):
+    if landing.point == "redis start-up (idle)" and design.store != "redis":
+        step = WITHOUT_DATA
+    elif landing.point.endswith(" (idle)"):
         step = next((step for end, step in moments.items() if landing.point.endswith(end)), IDLE)
     elif landing.process == "enqueue":
         step = "enqueue"
@@ -139,8 +143,10 @@ def _trial(design: Design, landing: Landing) -> Trial:
         step = [*calls][int(landing.point.partition(" #")[2] or 1) - 1]
     elif text.startswith("COMMIT"):
         step = "commit"
-    elif text.startswith(("basic.get", "basic.ack")):
-        step = "ack" if text.startswith("basic.ack") else design.steps[0]
+    elif text.startswith(("basic.get", "Fetch")):
+        step = design.steps[0]
+    elif text.startswith(("basic.ack", "OffsetCommit")):
+        step = "ack"
     elif tag := re.search(r"@(\d+)", text):
         step = design.steps[int(tag[1])]
     else:

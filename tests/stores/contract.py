@@ -4,7 +4,7 @@ import select
 import socket
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -12,6 +12,7 @@ from crashsweep.hosting.choose import open_backend
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Service
 from crashsweep.stores.registry import STORES, server_on
+from crashsweep.wire.framer import WireError
 from tests.servers import open_folder
 
 JOB, OTHER = "482913057", "719204366"
@@ -34,9 +35,7 @@ class StoreContract:
     @pytest.fixture(scope="class")
     @classmethod
     def running(cls):
-        with open_folder() as folder, closing(open_backend("local", folder)) as backend:
-            server = server_on(backend, Service(cls.name))
-            server.start()
+        with started(Service(cls.name)) as (backend, server):
             cls().put(server, "first")
             server.snapshot("setup")
             yield backend, server
@@ -48,7 +47,7 @@ class StoreContract:
 
     def put(self, server, value):
         """Through its framer, since a store may learn from the wire."""
-        with tapped(server.host.address, server.dialect().framer()) as (port, _, _):
+        with tapped(server.host.address, server.dialect().framer) as (port, _, _):
             self.write(STORES[self.name].url(port), value)
 
     def values(self, server):
@@ -113,9 +112,9 @@ class StoreContract:
     def test_its_dialect_follows_a_real_client_and_leaves_the_id_out_of_the_shape(self, server):
         dialect, writes = server.dialect(), {}
         for job in (JOB, OTHER):
-            with tapped(server.host.address, dialect.framer()) as (port, sent, answered):
+            with tapped(server.host.address, dialect.framer) as (port, sent, answered):
                 self.write(STORES[self.name].url(port), job)
-            assert {m.id for m in sent if m.kind == "call"} == {m.id for m in answered}
+            assert {m.id for m in sent if m.kind == "call"} == {m.id for m, _ in answered}
             said = (dialect.describe(self.name, message) for message in sent)
             [writes[job]] = (each for each in said if job in each.data)
         assert self.values(server) == [JOB, OTHER, "first"]
@@ -125,27 +124,66 @@ class StoreContract:
 
 
 @contextmanager
-def tapped(address, framer):
-    """One connection, of which only what the framer hands on is forwarded."""
-    sent, answered = [], []
+def started(service):
+    with open_folder() as folder, closing(open_backend("local", folder)) as backend:
+        server = server_on(backend, service)
+        server.start()
+        yield backend, server
 
-    def carry():
-        with listener.accept()[0] as client, socket.create_connection(address) as server:
-            ways = {
-                client: (framer.from_client, server, sent),
-                server: (framer.from_server, client, answered),
-            }
+
+@contextmanager
+def tapped(address, new_framer, fails=lambda message: False):
+    """A port, of whose connections only what the framer hands on is forwarded.
+
+    A message that `fails` gets the passing error of its store.
+    """
+    sent, answered, threads, errors, lock = [], [], [], [], threading.Lock()
+
+    def from_client(framer, data):
+        for piece in framer.from_client(data):
+            sent.extend(filter(None, [piece.message]))
+            if piece.message and fails(piece.message):
+                yield framer.failing(piece).instead
+            else:
+                yield piece.data
+                framer.forwarded(piece)
+
+    def from_server(framer, data):
+        for piece in framer.from_server(data):
+            answered.extend([(piece.message, piece.reply)] if piece.message else [])
+            yield piece.data
+
+    def carry(client):
+        framer = new_framer()
+        framer.reached_at(port)
+        with client, socket.create_connection(address) as server, suppress(ConnectionError):
+            ways = {client: (from_client, server), server: (from_server, client)}
             while data := (source := select.select(list(ways), [], [])[0][0]).recv(65536):
-                read, sink, seen = ways[source]
-                for piece in read(data):
-                    seen += [piece.message] if piece.message else []
-                    sink.sendall(piece.data)
-                    if sink is server:
-                        framer.forwarded(piece)
-        framer.ended()
+                read, sink = ways[source]
+                try:
+                    with lock:
+                        data = b"".join(read(framer, data))
+                except WireError as error:
+                    errors.append(error)
+                    break
+                sink.sendall(data)
+        with lock:
+            framer.ended()
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                threads.append(
+                    threading.Thread(target=carry, args=listener.accept()[:1], daemon=True)
+                )
+                threads[-1].start()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=carry, daemon=True)
-        thread.start()
-        yield listener.getsockname()[1], sent, answered
+        port = listener.getsockname()[1]
+        (accepting := threading.Thread(target=accept, daemon=True)).start()
+        yield port, sent, answered
+        listener.shutdown(socket.SHUT_RDWR)
+        accepting.join()
+    for thread in threads:
         thread.join()
+    assert not errors

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pika
 import psycopg
+import pymongo
 import pymysql
 import pytest
 import redis
 
 import crashsweep
 from crashsweep.stores.registry import STORES
-from tests.servers import mysql_session, sqs_client
+from tests.servers import mysql_session, produce, sqs_client
 from tests.stores.contract import StoreContract
 
 
@@ -63,6 +64,23 @@ class TestSqs(StoreContract):
         with closing(sqs_client(url)) as client:
             queue = client.create_queue(QueueName="things")["QueueUrl"]
             client.send_message(QueueUrl=queue, MessageBody=value)
+
+
+@pytest.mark.slow
+class TestKafka(StoreContract):
+    name, reading, broken = "kafka", "things", "two more words"
+
+    def write(self, url, value):
+        produce(url.removeprefix("kafka://"), "things", value)
+
+
+@pytest.mark.slow
+class TestMongodb(StoreContract):
+    name, reading, broken = "mongodb", "things.find({}, {value: 1})", "things.find({$no: 1})"
+
+    def write(self, url, value):
+        with pymongo.MongoClient(url) as client:
+            client.get_default_database().things.insert_one({"value": value})
 
 
 def test_every_store_of_the_registry_is_held_to_the_contract():

@@ -26,7 +26,7 @@ def server(stores):
 @contextmanager
 def client(server):
     with (
-        tapped(server.host.address, server.dialect().framer()) as (port, _, _),
+        tapped(server.host.address, server.dialect().framer) as (port, _, _),
         pika.BlockingConnection(pika.URLParameters(STORES["rabbitmq"].url(port))) as connection,
     ):
         channel = connection.channel()

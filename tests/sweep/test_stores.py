@@ -1,4 +1,4 @@
-"""Sweeps on MySQL, RabbitMQ and SQS."""
+"""Sweeps on MySQL, RabbitMQ and SQS, and the oracle on each further store."""
 
 import json
 import sys
@@ -24,7 +24,12 @@ def shop(folder, store, traits="", tables="", env=None, **keys):
 
 @pytest.mark.parametrize(
     "design",
-    [Design("mysql", guard="lock"), Design("rabbitmq", ack="first", faults=("kill", "disconnect"))],
+    [
+        Design("mysql", guard="lock"),
+        Design("rabbitmq", ack="first", faults=("kill", "disconnect")),
+        Design("mongodb", guard="after", ledger="add", faults=("kill", "store-error")),
+        Design("kafka", ack="first", faults=("kill", "store-error")),
+    ],
     ids=lambda design: design.store,
 )
 @pytest.mark.slow

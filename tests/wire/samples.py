@@ -2,6 +2,8 @@
 
 from pika import spec
 
+from crashsweep.stores.kafka.framer import KafkaFramer
+from crashsweep.stores.mongodb.framer import MongodbFramer
 from crashsweep.stores.mysql.framer import MysqlFramer
 from crashsweep.stores.postgres.framer import PostgresFramer
 from crashsweep.stores.rabbitmq.framer import AmqpFramer
@@ -9,7 +11,7 @@ from crashsweep.stores.redis.framer import RedisFramer
 from crashsweep.stores.sqs.framer import SqsFramer
 from crashsweep.wire.http import HttpFramer
 from crashsweep.wire.smtp import SmtpFramer
-from tests.wire import amqp
+from tests.wire import amqp, kafka, mongodb
 from tests.wire import mysql as my
 from tests.wire import talk as t
 from tests.wire.talk import CLIENT, SERVER, resp
@@ -20,6 +22,8 @@ FRAMERS = {
     "mysql": MysqlFramer,
     "amqp": AmqpFramer,
     "sqs": SqsFramer,
+    "kafka": KafkaFramer,
+    "mongodb": MongodbFramer,
     "http": HttpFramer,
     "smtp": SmtpFramer,
 }
@@ -35,6 +39,8 @@ OPENINGS = {
     "mysql": turns(b"", my.greeting(), my.login(), my.packet(b"\1\3", 2) + my.packet(my.ok(), 3)),
     "amqp": turns(*amqp.OPENING),
     "sqs": [],
+    "kafka": [],
+    "mongodb": [],
     "http": [],
     "smtp": turns(b"", b"220 hello\r\n", b"EHLO me\r\n", b"250-you\r\n250 CHUNKING\r\n"),
 }
@@ -51,6 +57,21 @@ def sqs(head, body, outcome, answer):
 
 
 EXCHANGES = {
+    "kafka": [
+        turns(*kafka.produce(b"a")),
+        turns(*kafka.produce(b"b", transaction="t"), *kafka.end("t")),
+        turns(*kafka.fetch(b"a", b"b"), *kafka.commit(1)),
+        turns(*kafka.fetch(), *kafka.join()),
+    ],
+    "mongodb": [
+        turns(*mongodb.call({"hello": 1}, setName="rs0")),
+        turns(*mongodb.call({"insert": "t", "documents": [{"a": [1, {"b": None}]}]}, n=1)),
+        turns(*mongodb.call({"findAndModify": "t", "query": {"a": 1}}, value={"a": "b"})),
+        turns(
+            *mongodb.call({"delete": "t", "startTransaction": True, **mongodb.SESSION}, n=0),
+            *mongodb.call({"commitTransaction": 1, **mongodb.SESSION}),
+        ),
+    ],
     "mysql": [
         turns(
             my.query(r"update t set a = 'it\'s;' # c;" + "\n; select a from t where id = 4"),

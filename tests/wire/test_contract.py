@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from crashsweep.wire import stream
 from crashsweep.wire.framer import MAX_VALUE, WireError
 from crashsweep.wire.values import MAX_TOTAL
-from tests.wire import amqp
+from tests.wire import amqp, kafka, mongodb
 from tests.wire import mysql as my
 from tests.wire import talk as t
 from tests.wire.samples import EXCHANGES, FRAMERS, OPENINGS, turns
@@ -66,7 +66,7 @@ def test_garbage_names_the_protocol_and_the_sender(protocol, side):
 @every_protocol
 def test_a_tls_handshake_is_named(protocol):
     with pytest.raises(WireError, match="TLS"):
-        FRAMERS[protocol]().from_client(b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03")
+        FRAMERS[protocol]().from_client(b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03" + bytes(32))
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,7 @@ def test_a_tls_handshake_is_named(protocol):
         ("postgres", b"Q" + struct.pack("!I", 2**30)),
         ("redis", b"*1\r\n$999999999\r\n"),
         ("amqp", b"\3\0\1" + struct.pack("!I", 2**30)),
+        ("mongodb", struct.pack("<iiii", 2**30, 1, 0, 2013)),
         ("smtp", b"BDAT 999999999 LAST\r\n"),
         ("http", b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999\r\n\r\n"),
     ],
@@ -106,6 +107,11 @@ def carrying(protocol, value):
             )
         case "amqp":
             return turns(amqp.publish(value), amqp.deliver(value))
+        case "kafka":
+            return turns(*kafka.produce(value))
+        case "mongodb":
+            text = value.decode(errors="backslashreplace")
+            return turns(*mongodb.call({"findAndModify": "t", "query": text}, value={"a": text}))
         case "http" | "sqs":
             post = b"POST / HTTP/1.1\r\nHost: x\r\nX-Amz-Target: A.B\r\n"
             return turns(post + length + value, b"HTTP/1.1 200 OK\r\n" + length + value)

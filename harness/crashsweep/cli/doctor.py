@@ -49,7 +49,8 @@ def _local(why: NoEngine) -> Iterator[Part]:
         elif binary := binaries.find(store.program, Service(name)):
             yield Part(name, f"{'.'.join(map(str, binary.version))}, {binary.path}")
         else:
-            where = f"A run that uses it installs it into {binaries.cache_folder()}."
+            source = "conda-forge's" if store.program.package else "it, and what it runs on,"
+            where = f"A run that uses it installs {source} into {binaries.cache_folder()}."
             yield Part(name, "not installed", (where,))
 
 

@@ -189,6 +189,91 @@ class Rabbitmq(Link):
         return body
 
 
+class Kafka(Link):
+    """One partition of one topic, read from the offset that its group has committed."""
+
+    GROUP, JOBS = b"\0\1g", b"\0\0\0\1\0\4jobs\0\0\0\1\0\0\0\0"
+    # That of the record which it holds, and of the next.
+    past = b""
+
+    def declare(self) -> None:
+        self._ask(19, 2, self.JOBS[:10] + b"\0\0\0\1\0\1" + bytes(8) + b"\0\0\x75\x30\0")
+
+    def publish(self, job: str) -> None:
+        record = b"\0\0\0\1" + bytes([2 * len(job)]) + job.encode() + b"\0"
+        body = bytes(22) + b"\xff" * 14 + b"\0\0\0\1" + bytes([2 * len(record)]) + record
+        crc = 0xFFFFFFFF
+        for byte in body:
+            crc ^= byte
+            for _ in range(8):
+                crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
+        batch = bytes(4) + b"\2" + (crc ^ 0xFFFFFFFF).to_bytes(4) + body
+        batch = bytes(8) + len(batch).to_bytes(4) + batch
+        asked = b"\xff\xff\xff\xff\0\0\x75\x30" + self.JOBS + len(batch).to_bytes(4) + batch
+        self._checked(self._ask(0, 3, asked))
+
+    def get(self, *, no_ack: bool) -> str | None:
+        offset = max(int.from_bytes(self._ask(9, 1, self.GROUP + self.JOBS)[18:26], signed=True), 0)
+        most = b"\0\0\0\1"
+        asked = b"\xff" * 4 + bytes(8) + most + b"\0" + self.JOBS + offset.to_bytes(8) + most
+        batch = self._checked(self._ask(1, 4, asked)[4:])[44:]
+        self.past = (offset + 1).to_bytes(8) if batch else b""
+        return batch[67:-1].decode() if batch else None
+
+    def ack(self) -> None:
+        nobody = b"\xff" * 4 + bytes(2) + b"\xff" * 8
+        if self.past:
+            self._checked(self._ask(8, 2, self.GROUP + nobody + self.JOBS + self.past + bytes(2)))
+
+    def _ask(self, key: int, version: int, body: bytes) -> bytes:
+        request = key.to_bytes(2) + version.to_bytes(2) + bytes(6) + body
+        self.send(len(request).to_bytes(4) + request)
+        return self.take(int.from_bytes(self.take(4)))[4:]
+
+    def _checked(self, answer: bytes) -> bytes:
+        if any(error := answer[18:20]):
+            raise ConnectionError(error)
+        return answer
+
+
+class Mongodb(Link):
+    def ask(self, command: dict) -> dict:
+        body = bytes(5) + _bson(command | {"$db": "app"})
+        self.send((len(body) + 16).to_bytes(4, "little") + bytes(8) + b"\xdd\7\0\0" + body)
+        answer = _document(self.take(int.from_bytes(self.take(4), "little") - 4)[17:])
+        if "errmsg" in answer or "writeErrors" in answer:
+            raise ConnectionError(answer)
+        return answer
+
+
+def _bson(document: dict) -> bytes:
+    body = b""
+    for name, value in document.items():
+        if isinstance(value, list):
+            kind, data = 4, _bson({str(at): item for at, item in enumerate(value)})
+        elif isinstance(value, dict):
+            kind, data = 3, _bson(value)
+        elif isinstance(value, str):
+            kind, data = 2, (len(value) + 1).to_bytes(4, "little") + value.encode() + b"\0"
+        else:
+            kind, data = (8, b"\1") if value is True else (18, value.to_bytes(8, "little"))
+        body += bytes([kind]) + name.encode() + b"\0" + data
+    return (len(body) + 5).to_bytes(4, "little") + body + b"\0"
+
+
+def _document(data: bytes) -> dict:
+    """Whole numbers and documents are read, and an array as a document. The rest stays bytes."""
+    found, rest = {}, data[4:]
+    while kind := rest[0]:
+        name, _, rest = rest[1:].partition(b"\0")
+        size = int.from_bytes(rest[:4], "little")
+        size = {2: size + 4, 3: size, 4: size, 5: size + 5, 7: 12, 8: 1, 10: 0, 16: 4}.get(kind, 8)
+        value, rest = rest[:size], rest[size:]
+        number = int.from_bytes(value, "little") if kind in (16, 18) else value
+        found[name.decode()] = _document(value) if kind in (3, 4) else number
+    return found
+
+
 def post(path: str, body: str, key: str | None) -> bool:
     """Whether the answer was a replay. A 400 says that the key was used, and a 422 refuses."""
     link = Link("PROVIDER_URL")

@@ -7,7 +7,7 @@ steps can have one shape.
 import os
 import time
 
-from links import Mysql, Postgres, Rabbitmq, Redis
+from links import Kafka, Mongodb, Mysql, Postgres, Rabbitmq, Redis
 
 LEASE, BALANCE = 2 * 86_400 if os.environ["RECOVERY"] == "late" else 90, 5000
 QUEUED, RUNNING, STAGED, DONE = (
@@ -123,12 +123,14 @@ CHANGES = {
 }
 
 STORE = os.environ["STORE"]
-link = {"postgres": Postgres, "mysql": Mysql}.get(STORE, Redis)(
-    "DATABASE_URL" if "DATABASE_URL" in os.environ else "REDIS_URL"
+BROKERED = STORE in ("rabbitmq", "kafka")
+ADDRESS = next(
+    (name for name in ("DATABASE_URL", "MONGODB_URL") if name in os.environ), "REDIS_URL"
 )
-broker = Rabbitmq("AMQP_URL")
+link = {"postgres": Postgres, "mysql": Mysql, "mongodb": Mongodb}.get(STORE, Redis)(ADDRESS)
+broker = Kafka("KAFKA_BOOTSTRAP_SERVERS") if STORE == "kafka" else Rabbitmq("AMQP_URL")
 # Heartbeats are no part of the job's transaction.
-beats = type(link)("DATABASE_URL" if "DATABASE_URL" in os.environ else "REDIS_URL")
+beats = type(link)(ADDRESS)
 
 
 def beat(job: str, *, holding: bool) -> None:
@@ -140,11 +142,13 @@ def beat(job: str, *, holding: bool) -> None:
 
 
 def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0", code: str = "") -> list[str]:
-    used = broker if STORE == "rabbitmq" and step not in CHANGES else link
+    used = broker if BROKERED and step not in CHANGES else link
     try:
         if used is broker:
             return _ask_broker(step, job)
-        if STORE == "rabbitmq" and step not in LUA:
+        if STORE == "mongodb":
+            return _ask_mongodb(step, tag, job, code)
+        if BROKERED and step not in LUA:
             row = link.ask(*CHANGES[step].format(tag=tag, job=job, code=code).split())
             return {"check": [] if row else [job], "read": row or [str(BALANCE)]}.get(step, [])
         if STORE in ("postgres", "mysql"):
@@ -161,9 +165,41 @@ def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0", code: str
         raise
 
 
+def _ask_mongodb(step: str, tag: str, job: str, code: str) -> list[str]:
+    """An order is there only once it has been changed."""
+    now, tagged = int(time.time()), {"step": {"$ne": "lease < now()" if step == "reap" else tag}}
+    expired = {"status": {"$in": [RUNNING, STAGED]}, "lease": {"$lt": now}}
+    ready = {"$or": [{"status": QUEUED}, *([expired] if BY_LEASE else [])]}
+    this = {"_id": int(job)} if job != "-" else ready
+    if step in ("claim", "take", "pop"):
+        take = {"$set": {"status": RUNNING, "lease": now + LEASE}, "$inc": {"attempts": 1}}
+        how = {"remove": True} if step == "pop" else {"update": take}
+        found = link.ask({"findAndModify": "jobs", "query": this | tagged, **how})["value"]
+        return [str(found["_id"]), str(found.get("attempts", 0) + 1)] if found else []
+    if step in ("peek", "check", "read"):
+        asked = {"find": "jobs" if step == "peek" else "orders", "filter": this | tagged}
+        found = link.ask(asked)["cursor"]["firstBatch"].get("0", {})
+        if step == "peek":
+            return [str(found["_id"])] if found else []
+        return [str(found.get("balance", BALANCE))] * (step == "read" or "paid" not in found)
+    of_orders = {
+        "zero": {"$set": {"balance": 0}},
+        "mark": {"$set": {"paid": 1}},
+        "add": {"$inc": {"credit": 7}},
+        "set": {"$set": {"credit": 7}},
+        "code": {"$set": {"code": code}},
+    }
+    change = of_orders.get(step) or {"$set": {"status": STATUS.get(step, QUEUED)}}
+    how = {"q": expired | tagged, "multi": True} if step == "reap" else {"q": this | tagged}
+    made = {"upsert": True} if step in (*of_orders, "enqueue", "requeue") else {}
+    collection = "orders" if step in of_orders else "jobs"
+    link.ask({"update": collection, "updates": [{**how, "u": change, **made}]})
+    return []
+
+
 def _ask_broker(step: str, job: str) -> list[str]:
     """It counts no attempts, so each is numbered by its time."""
-    if step in ("claim", "pop"):
+    if step in ("claim", "peek", "pop"):
         taken = broker.get(no_ack=step == "pop")
         return [taken, str(time.time_ns())] if taken else []
     if step == "setup":

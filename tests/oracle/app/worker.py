@@ -157,7 +157,7 @@ def work() -> None:
 def set_up() -> None:
     minute = minute_of_day(later=REAP_IN_MINUTES)
     os.write(os.open("minute", os.O_CREAT | os.O_WRONLY), str(minute).encode())
-    if os.environ["STORE"] != "redis":
+    if os.environ["STORE"] not in ("redis", "mongodb"):
         stores.ask("setup")
 
 

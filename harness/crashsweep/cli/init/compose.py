@@ -11,7 +11,10 @@ from crashsweep.cli.init.deployment import Declared
 from crashsweep.cli.init.draft import Draft, Guess
 from crashsweep.cli.init.project import CONVENTIONS, Project
 from crashsweep.config import envfile
-from crashsweep.stores.registry import STORES
+from crashsweep.hosting.binaries import refuse_old
+from crashsweep.model.errors import UsageError
+from crashsweep.model.target import Service as StoreService
+from crashsweep.stores.registry import STORES, programs
 
 _REFERENCE = r"\$\w+|\$\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 _WORKER = CONVENTIONS["roles"]["worker"]
@@ -31,8 +34,8 @@ def read(draft: Draft, project: Project) -> list[Declared]:
             keys["address"] = (port := stores[store].get("port")) and f"{name}:{port}"
             if spelling in STORES[store].flavours:
                 draft.spellings[store] = spelling
-            if (version := re.match(r"\d+(\.\d+)*", tag)) and spelling == draft.spelt(store):
-                keys["version"] = version[0]
+            if spelling in (draft.spelt(store), stores[store].get("plain")):
+                keys["version"] = _version(draft, store, tag)
             for key, value in keys.items():
                 if value:
                     draft.offer(key, Guess(value, str(path)), f"service.{store}")
@@ -50,6 +53,17 @@ def read(draft: Draft, project: Project) -> list[Declared]:
     ):
         _propose_image(draft, project, *app)
     return processes
+
+
+def _version(draft: Draft, store: str, tag: str) -> str | None:
+    version = found[0] if (found := re.match(r"\d+(\.\d+)*", tag)) else None
+    try:
+        for program, service in programs([StoreService(store, version)]):
+            refuse_old(program, service)
+    except UsageError as error:
+        draft.left.append(f"the version of {store}, since {error}")
+        return None
+    return version
 
 
 def _propose_image(

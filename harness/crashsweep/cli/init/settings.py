@@ -49,11 +49,14 @@ def guess(draft: Draft, project: Project, manage: PurePath | None) -> None:
         led = "port" not in CONVENTIONS["stores"][store] or store in draft.led
         for name, path in ((name, path) for name, path in read.items() if name not in taken):
             if value := next((v for v in values if re.search(rf"(^|_)({values[v]})$", name)), None):
-                led |= value.endswith(("_url}", "_port}"))
+                led |= value.endswith(("_url}", "_port}", "_servers}"))
                 taken.add(name)
                 draft.tables.get("env", {}).pop(name, None)
                 # Every command has this one already.
-                if name != f"{STORES[store].prefix.upper()}_URL":
+                if name not in (
+                    f"{STORES[store].prefix.upper()}_URL",
+                    *STORES[store].variables(""),
+                ):
                     draft.offer(name, Guess(value, str(path)), "env")
         for path, text in files.items():
             for name, word in re.findall(rf"""["']([A-Z_]+)["'][)\]] == ["']({store}\w*)""", text):

@@ -187,9 +187,12 @@ ERRORS = {
     47: "INVALID_PRODUCER_EPOCH",
     48: "INVALID_TXN_STATE",
     51: "CONCURRENT_TRANSACTIONS",
+    70: "FETCH_SESSION_ID_NOT_FOUND",
     90: "PRODUCER_FENCED",
     113: "STALE_MEMBER_EPOCH",
 }
+# In the text of an offset commit that a member of a group makes.
+AS_A_MEMBER = "as a member of"
 CODES = {name: code for code, name in ERRORS.items()}
 # A topic, a coordinator or the last transaction is not ready yet, and each client asks again.
 NOT_YET = frozenset({3, 5, 6, 14, 15, 16, 51})

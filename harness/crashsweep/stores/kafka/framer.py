@@ -24,7 +24,6 @@ from crashsweep.stores.kafka.apis import Api
 from crashsweep.stores.kafka.codec import Fields, Reader, fields_of
 from crashsweep.stores.kafka.groups import Groups, Member, Partition
 from crashsweep.stores.kafka.records import Record, batches
-from crashsweep.stores.kafka.store import AS_A_MEMBER
 from crashsweep.system.sockets import LOOPBACK
 from crashsweep.wire.dialect import MAX_TEXT, cut, data_of, shown_arguments
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, PassingError, WireError
@@ -37,8 +36,7 @@ _MEMBERSHIP = (apis.JOIN_GROUP, apis.HEARTBEAT, apis.GROUP_HEARTBEAT, apis.LEAVE
 _SUBSCRIPTION = fields_of("version:h topics[:s]", 0)
 # The broker's default, for the protocol in which it decides that.
 SESSION = 45.0
-# For a fetch: the session is not known, as after a move of the partition's leader.
-_NO_SUCH_FETCH_SESSION = 70
+_PASSING = {apis.PRODUCE: "NOT_ENOUGH_REPLICAS", apis.FETCH: "NOT_LEADER_OR_FOLLOWER"}
 
 
 @dataclass
@@ -71,6 +69,8 @@ class KafkaFramer(Framer):
             return [self._request(frame) for frame in _frames(self._client, data)]
 
     def from_server(self, data: bytes) -> list[Incoming]:
+        if data and not self._awaited:
+            raise self._server.unexpected(data)
         with _reading(self._server):
             return [self._response(frame) for frame in _frames(self._server, data)]
 
@@ -78,13 +78,14 @@ class KafkaFramer(Framer):
         return [Incoming(rest)] if (rest := self._server.drain()) else []
 
     def ended(self) -> None:
+        """What is unanswered may have been done."""
+        if any(each.api is not apis.FETCH for each in self._awaited.values()):
+            self._groups.changed = self._groups.ending = True
         self._groups.awaits(self, 0)
 
     def forwarded(self, piece: Outgoing) -> None:
-        """Its reply may never come."""
-        if piece.message and (piece.message.closes or _is(apis.PRODUCE, piece.message)):
+        if (message := piece.message) and message.kind == "send":
             self._groups.changed = True
-            self._groups.ending |= bool(piece.message.closes)
 
     def failing(self, piece: Outgoing) -> PassingError | None:
         """The broker gets a question in its place, so that the answers keep their order."""
@@ -92,18 +93,18 @@ class KafkaFramer(Framer):
         request = self._awaited.get(number)
         if not (request and request.api and request.message) or request.api in _MEMBERSHIP:
             return None
-        produces = request.api is apis.PRODUCE
-        code = apis.CODES["NOT_ENOUGH_REPLICAS" if produces else "COORDINATOR_LOAD_IN_PROGRESS"]
-        failed = {"error": code, "offset": -1, "time": -1, "start": -1, "refused": []}
+        code = apis.CODES[_PASSING.get(request.api, "COORDINATOR_LOAD_IN_PROGRESS")]
+        failed = dict.fromkeys(("offset", "time", "start", "end", "stable", "replica"), -1)
+        nothing = {"error": code, "refused": [], "records": b""}
         topics = [
-            {**topic, "partitions": [each | failed for each in topic["partitions"]]}
+            {**topic, "partitions": [each | failed | nothing for each in topic["partitions"]]}
             for topic in request.fields.get("topics", ())
         ]
         answer = {"error": code, "topics": topics, "producer": -1, "epoch": -1}
         if request.api is apis.FETCH:
-            if request.version < 7:
-                return None
-            answer = {"error": _NO_SUCH_FETCH_SESSION, "topics": []}
+            # Within a session, the request does not name all that the answer would have to.
+            evicted = {"error": apis.CODES["FETCH_SESSION_ID_NOT_FOUND"], "topics": []}
+            answer = evicted if request.fields.get("epoch", 0) > 0 else {"topics": topics}
         request.error = request.api.answer(request.version, number, answer)
         return PassingError(apis.API_VERSIONS.ask(0, number, {}), lambda answer: answer)
 
@@ -136,7 +137,9 @@ class KafkaFramer(Framer):
         if api in _MEMBERSHIP:
             self._groups.hear(asked["group"], asked.get("member", ""))
             joins = api is apis.JOIN_GROUP or asked.get("epoch") == 0
-            return Message((Command(f"{apis.JOIN_GROUP.name} {asked['group']}"),)) if joins else None
+            return (
+                Message((Command(f"{apis.JOIN_GROUP.name} {asked['group']}"),)) if joins else None
+            )
         if api is apis.END_TXN:
             return transactions.end(transaction or "", Command(api.name), commits=asked["commits"])
         if api is apis.FETCH:
@@ -160,7 +163,7 @@ class KafkaFramer(Framer):
             for each in topic["partitions"]
             for record in self._groups.passed(group, (name, each["index"]), each["offset"])
         ]
-        whose = AS_A_MEMBER if asked.get("member") else "for"
+        whose = apis.AS_A_MEMBER if asked.get("member") else "for"
         return Command(f"{text} {whose} {group}", _texts(passed))
 
     def _response(self, frame: bytes) -> Incoming:
@@ -179,7 +182,7 @@ class KafkaFramer(Framer):
         answer = api.answered(request.version, frame)
         if api in _MEMBERSHIP:
             self._note_member(api, request.fields, answer)
-            return Incoming(frame, request.message, request.message and Reply("empty", ""))
+            return Incoming(frame, request.message, Reply("empty", "") if request.message else None)
         return Incoming(frame, request.message, self._reply(request, answer))
 
     def _reply(self, request: _Request, answer: Fields) -> Reply:
@@ -239,16 +242,14 @@ def describe(command: Command) -> Description:
     asks = verb in (apis.FETCH.name, apis.JOIN_GROUP.name)
     name = verb if asks else mask(" ".join([verb, *rest[:1]]))
     by_driver = verb in (apis.END_TXN.name, apis.JOIN_GROUP.name)
-    return Description(name, name, text, data_of(command), verb == apis.FETCH.name, False, by_driver)
+    return Description(
+        name, name, text, data_of(command), verb == apis.FETCH.name, False, by_driver
+    )
 
 
 def named_by_reply(command: Command, reply: Reply) -> str | None:
     topics = reply.summary.partition(" of ")[2]
     return mask(f"{apis.FETCH.name} {topics}") if topics else None
-
-
-def _is(api: Api, message: Message) -> bool:
-    return any(command.text.startswith(api.name) for command in message.commands)
 
 
 def _partitions(fields: Fields) -> Iterator[tuple[Partition, Fields]]:
@@ -278,9 +279,11 @@ def _capped(frame: bytes, version: int) -> bytes:
 def _frames(stream: Stream, data: bytes) -> Iterator[bytes]:
     stream.feed(data)
     while len(stream.data) >= 4:
-        if stream.data[0] > 0x0F:
+        size = 4 + int.from_bytes(stream.data[:4])
+        # No API key is so high. Nor is the first byte of text, or of TLS, that of a size.
+        if stream.data[0] > 0x0F or (stream.sender == "client" and any(stream.data[4:5])):
             raise stream.unexpected(stream.data)
-        if len(stream.data) < (size := 4 + int.from_bytes(stream.data[:4])):
+        if len(stream.data) < size:
             return
         stream.at = size
         yield stream.take()

@@ -7,11 +7,9 @@ from crashsweep.model.plan import Point
 from crashsweep.model.target import Ability, Query, Service
 from crashsweep.stores import queues
 from crashsweep.stores.base import Store, StoreServer
+from crashsweep.stores.kafka.apis import AS_A_MEMBER
 from crashsweep.stores.kafka.program import KAFKA
 from crashsweep.system.sockets import LOOPBACK
-
-# In the text of an offset commit that a member of a group makes.
-AS_A_MEMBER = "as a member of"
 
 
 class Kafka(Store):

@@ -21,6 +21,7 @@ from crashsweep.stores.mongodb.commands import command_of, reply_of
 from crashsweep.stores.mongodb.documents import HEADER, MORE_TO_COME, MSG, QUERY, REPLY, Document
 from crashsweep.stores.transaction import Sessions
 from crashsweep.system.sockets import LOOPBACK
+from crashsweep.wire.dialect import Opening
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, PassingError
 from crashsweep.wire.stream import Stream
 
@@ -58,6 +59,15 @@ class Seen:
     def close(self, session: str) -> None:
         self.open.pop(session, None)
         self.began.pop(session, None)
+
+
+class MongodbOpening(Opening):
+    """A message begins with the lowest byte of its length, which may be that of a handshake."""
+
+    telling = HEADER.size
+
+    def tls_from(self, first: bytes) -> int | None:
+        return None if HEADER.unpack_from(first)[3] in (MSG, QUERY) else super().tls_from(first)
 
 
 class MongodbFramer(Framer):

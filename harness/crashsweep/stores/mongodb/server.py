@@ -29,10 +29,10 @@ from crashsweep.stores.mongodb import documents
 from crashsweep.stores.mongodb.client import Client, Refusal
 from crashsweep.stores.mongodb.commands import describe
 from crashsweep.stores.mongodb.finds import Find
-from crashsweep.stores.mongodb.framer import MongodbFramer, Seen
+from crashsweep.stores.mongodb.framer import MongodbFramer, MongodbOpening, Seen
 from crashsweep.stores.mongodb.mirror import Collection, Layout, Mirror, Name
 from crashsweep.system.sockets import LOOPBACK
-from crashsweep.wire.dialect import Dialect, Opening
+from crashsweep.wire.dialect import Dialect
 
 _LIFETIME, _TTL_PAUSE = "transactionLifetimeLimitSeconds", "ttlMonitorSleepSecs"
 _DEFAULTS = {
@@ -86,7 +86,7 @@ class MongodbServer(HostedServer):
         (seed / "mongodb.pickle").write_bytes(pickle.dumps((self._now(), self._snapshots)))
 
     def dialect(self) -> Dialect:
-        return Dialect(partial(MongodbFramer, self._seen), describe, opening=Opening)
+        return Dialect(partial(MongodbFramer, self._seen), describe, opening=MongodbOpening)
 
     def now(self) -> float:
         with self._guard("tell the time"):

@@ -1,0 +1,108 @@
+"""Kafka's framer, with no server."""
+
+import math
+import struct
+
+import pytest
+
+from crashsweep.stores.kafka import apis
+from crashsweep.stores.kafka.framer import KafkaFramer, describe
+from crashsweep.stores.kafka.groups import Groups
+from crashsweep.stores.kafka.records import Batch
+from crashsweep.wire.dialect import Dialect
+from crashsweep.wire.framer import WireError
+from tests.wire import kafka as k
+
+
+def play(groups, *exchanges):
+    """Each on a connection of its own. Gives what the last one was, and its reply."""
+    for request, response in exchanges:
+        framer = KafkaFramer(groups)
+        [sent], [answered] = framer.from_client(request), framer.from_server(response)
+    said = sent.message and Dialect(KafkaFramer, describe).describe("kafka", sent.message)
+    return said, answered.reply
+
+
+@pytest.mark.parametrize("compression", range(5))
+def test_a_batch_is_read_in_each_compression(compression):
+    values = [b"482913057" * 50, b"719204366" * 50]
+    data = k.batch(*values, compression=compression)
+    assert (len(data) < 400) == bool(compression)
+    assert [record.body.encode() for record in Batch(data).records] == values
+    assert Batch(data).anonymous == data
+
+
+def test_a_commit_carries_the_records_that_it_passes_and_no_others():
+    groups = Groups()
+    play(groups, k.fetch(b"first", b"second", b"third"))
+    assert play(groups, k.commit(1, error=25))[1].summary == "UNKNOWN_MEMBER_ID"
+    assert play(groups, k.commit(2))[0].data.split()[-2:] == ["first", "second"]
+    assert play(groups, k.commit(3))[0].data.split()[-2:] == ["billing", "third"]
+    assert play(groups, k.commit(3))[0].data.endswith("billing")
+
+
+def test_a_fetch_brings_only_what_lies_past_its_offset():
+    assert play(Groups(), k.fetch(b"old", b"new", offset=1))[1].values == ("new",)
+    assert play(Groups(), k.fetch())[1].kind == "empty"
+
+
+def test_a_transaction_ends_on_another_connection_with_all_its_records():
+    groups = Groups()
+    play(groups, k.produce(b"mine", "t"), k.produce(b"theirs", "u"))
+    for _ in ("the commit", "and its retry"):
+        said, _ = play(groups, k.end("t"))
+        assert (said.name, "mine" in said.data) == ("kafka COMMIT (Produce orders)", True)
+        assert "theirs" not in said.data
+    assert "mine" not in play(groups, k.produce(b"later", "t"), k.end("t"))[0].data
+
+
+def test_an_attempt_at_a_topic_that_is_being_made_does_not_count():
+    assert [play(Groups(), k.produce(b"a", error=code))[1].kind for code in (6, 10)] == [
+        "void",
+        "error",
+    ]
+
+
+def test_a_step_keeps_a_session_only_while_its_member_is_heard():
+    groups = Groups()
+    play(groups, k.join(session=10))
+    assert groups.longest_step(100, set()) == math.inf
+    assert groups.longest_step(103, {"billing"}) == 6
+    play(groups, k.heartbeat())
+    assert groups.longest_step(109, {"billing"}) == 9
+    assert groups.longest_step(120, {"billing"}) == math.inf
+
+
+def test_a_step_is_short_while_a_request_waits_behind_a_long_poll():
+    framer = KafkaFramer(groups := Groups())
+    framer.from_client(k.fetch()[0])
+    assert groups.longest_step(0, set()) == math.inf
+    framer.from_client(apis.METADATA.ask(12, 8, {}))
+    assert groups.longest_step(0, set()) == 5
+    framer.ended()
+    assert groups.longest_step(0, set()) == math.inf
+
+
+def test_the_broker_is_said_to_be_at_the_relay():
+    framer = KafkaFramer(port=9092)
+    framer.reached_at(40000)
+    brokers = [{"host": "127.0.0.1", "port": 9092}]
+    request, response = k.exchange(apis.METADATA, {}, {"brokers": brokers}, 12)
+    framer.from_client(request)
+    [answer] = framer.from_server(response)
+    assert apis.METADATA.answered(12, answer.data)["brokers"][0]["port"] == 40000
+
+
+@pytest.mark.parametrize(
+    ("key", "version", "why"),
+    [
+        (0, 14, "version 14 of Produce, and only 3 to 12 are known"),
+        (1, 3, "version 3 of Fetch"),
+        (200, 0, "unknown kind, with the API key 200"),
+        (78, 1, "share groups"),
+        (17, 1, "turn SASL off"),
+    ],
+)
+def test_a_request_that_cannot_be_read_is_refused(key, version, why):
+    with pytest.raises(WireError, match=why):
+        KafkaFramer().from_client(struct.pack("!ihhih", 10, key, version, 1, -1))
