@@ -13,6 +13,7 @@ from crashsweep.hosting.choose import open_backend
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Service
 from crashsweep.model.thresholds import MAX_ROWS
+from crashsweep.stores.mongodb.commands import command_of, describe
 from crashsweep.stores.mongodb.documents import MSG, framed
 from crashsweep.stores.mongodb.finds import Find
 from crashsweep.stores.mongodb.framer import MongodbOpening
@@ -165,6 +166,12 @@ def test_a_hello_whose_length_begins_as_tls_does_is_not_taken_for_it():
     assert hello.startswith(b"\x16\x03")
     assert MongodbOpening().tls_from(hello) is None
     assert MongodbOpening().tls_from(b"\x16\x03\x01" + bytes(32)) == 0
+
+
+def test_a_shape_has_neither_the_order_of_fields_nor_the_size_of_a_batch():
+    batches = [{"a": 1, "b": 2}], [{"b": 3, "a": 4}] * 2, [{"a": 1, "c": 2}]
+    one, two, other = (describe(command_of({"insert": "t", "documents": b})).shape for b in batches)
+    assert one == two != other
 
 
 def test_a_find_is_read_as_the_shell_or_as_json_spells_it():

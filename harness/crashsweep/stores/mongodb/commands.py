@@ -35,9 +35,10 @@ def command_of(request: Document) -> Command:
 
 
 def _form(value: Any, args: Values, depth: int) -> str:
-    """The items of a list that have one form are shown once, so that a batch's size is no part."""
+    """The size of a batch is no part of it, nor the order of a document that was read back."""
     if isinstance(value, dict) and depth < _DEEPEST:
-        return "{" + ", ".join(f"{k}: {_form(v, args, depth + 1)}" for k, v in value.items()) + "}"
+        fields = (f"{name}: {_form(value[name], args, depth + 1)}" for name in sorted(value))
+        return "{" + ", ".join(fields) + "}"
     if isinstance(value, list) and depth < _DEEPEST:
         return "[" + ", ".join(dict.fromkeys(_form(v, args, depth + 1) for v in value)) + "]"
     args.add(_text(value))

@@ -154,7 +154,7 @@ class MongodbServer(HostedServer):
 
     def traces(self, ids: Sequence[str], start: Mapping[str, Stored]) -> list[tuple[str, str]]:
         rows = (
-            (self._place(name), json.dumps(row))
+            (self._place(name), json.dumps(row, sort_keys=True))
             for name, collection in (self._now().items() if ids else ())
             for row in map(_row, self._worth_reading(name, collection))
         )
