@@ -6,7 +6,8 @@ import struct
 import pytest
 
 from crashsweep.stores.kafka import apis
-from crashsweep.stores.kafka.framer import KafkaFramer, describe
+from crashsweep.stores.kafka.describe import describe
+from crashsweep.stores.kafka.framer import KafkaFramer
 from crashsweep.stores.kafka.groups import Groups
 from crashsweep.stores.kafka.records import Batch
 from crashsweep.wire.dialect import Dialect
@@ -91,6 +92,20 @@ def test_the_broker_is_said_to_be_at_the_relay():
     framer.from_client(request)
     [answer] = framer.from_server(response)
     assert apis.METADATA.answered(12, answer.data)["brokers"][0]["port"] == 40000
+
+
+def test_a_consumer_creates_the_topic_that_it_asks_about_and_is_told_to_wait():
+    def ask(framer):
+        topics = [{"name": "orders", "error": 3}]
+        request, response = k.exchange(apis.METADATA, {"topics": topics}, {"topics": topics}, 12)
+        [sent], [answer] = framer.from_client(request), framer.from_server(response)
+        created = apis.METADATA.asked(12, sent.data)["create"]
+        return created, apis.errors_in(apis.METADATA.answered(12, answer.data))
+
+    framer = KafkaFramer()
+    assert ask(framer) == (0, [3])
+    framer.from_client(apis.FIND_COORDINATOR.ask(2, 1, {"key": "billing"}))
+    assert ask(framer) == (1, [5])
 
 
 @pytest.mark.parametrize(

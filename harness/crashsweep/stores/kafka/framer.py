@@ -7,9 +7,9 @@
     a request to join a group     a call, which shows that a second worker is waiting its turn
     any other request             no operation
 
-Two kinds of reply are changed. The broker's address becomes the relay's, and the versions on offer
-end at those that can be read here. And a consumer's question about a topic creates it, as Java's
-client asks by default: in production the topic is there, and an idle worker fetches from it.
+The broker's address becomes the relay's. The versions on offer end at those that are read here.
+In production a topic is there, and an idle worker fetches from it. So a consumer's question about a
+topic creates it, and a topic that is being created is said to lack a leader, and not to be unknown.
 """
 
 import struct
@@ -17,15 +17,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from crashsweep.analysis.baseline.masks import mask
-from crashsweep.model.exchange import Command, Description, Message, Reply
-from crashsweep.stores.kafka import apis
+from crashsweep.model.exchange import Command, Message, Reply
+from crashsweep.stores.kafka import apis, replies
 from crashsweep.stores.kafka.apis import Api
 from crashsweep.stores.kafka.codec import Fields, Reader, fields_of
 from crashsweep.stores.kafka.groups import Groups, Member, Partition
 from crashsweep.stores.kafka.records import Record, batches
 from crashsweep.system.sockets import LOOPBACK
-from crashsweep.wire.dialect import MAX_TEXT, cut, data_of, shown_arguments
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, PassingError, WireError
 from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Values, count
@@ -124,7 +122,8 @@ class KafkaFramer(Framer):
             self._groups.consumers.add(self._ours)
         if api is apis.METADATA and version >= 4 and self._ours in self._groups.consumers:
             frame = api.with_byte(version, frame, "create", 1)
-        request = _Request(api, version, api.asked(version, frame) if api and api.versions else {})
+        read = api and (api.versions or api is apis.METADATA)
+        request = _Request(api, version, api.asked(version, frame) if api and read else {})
         if api and api.versions:
             request.message = self._message(api, request.fields)
         if not (request.message and request.message.kind == "send"):
@@ -170,10 +169,12 @@ class KafkaFramer(Framer):
         request = self._awaited.pop(int.from_bytes(frame[4:8], signed=True))
         self._groups.awaits(self, len(self._awaited))
         api, frame = request.api, request.error or frame
+        if api is apis.METADATA and request.fields.get("create", True):
+            frame = replies.being_created(frame, request.version, request.fields["topics"])
         if api in _ADDRESSED:
             return Incoming(frame.replace(self._theirs, self._ours))
         if api is apis.API_VERSIONS:
-            return Incoming(_capped(frame, request.version))
+            return Incoming(replies.capped(frame, request.version))
         if not (api and api.versions):
             # It may have made a topic, moved an offset or aborted a transaction.
             self._groups.changed |= api in (None, apis.INIT_PRODUCER_ID)
@@ -235,23 +236,6 @@ class KafkaFramer(Framer):
             groups.topics[group] |= names
 
 
-def describe(command: Command) -> Description:
-    """A fetch is known by its verb alone, since it gains topics as they are assigned."""
-    verb, *rest = command.text.split()
-    text = cut(" ".join([command.text, *shown_arguments(command)[:3]]), MAX_TEXT)
-    asks = verb in (apis.FETCH.name, apis.JOIN_GROUP.name)
-    name = verb if asks else mask(" ".join([verb, *rest[:1]]))
-    by_driver = verb in (apis.END_TXN.name, apis.JOIN_GROUP.name)
-    return Description(
-        name, name, text, data_of(command), verb == apis.FETCH.name, False, by_driver
-    )
-
-
-def named_by_reply(command: Command, reply: Reply) -> str | None:
-    topics = reply.summary.partition(" of ")[2]
-    return mask(f"{apis.FETCH.name} {topics}") if topics else None
-
-
 def _partitions(fields: Fields) -> Iterator[tuple[Partition, Fields]]:
     for topic in fields["topics"]:
         yield from (((topic["name"], each["index"]), each) for each in topic["partitions"])
@@ -262,18 +246,6 @@ def _texts(records: list[Record]) -> tuple[str, ...]:
     for text in (text for record in records for text in record.texts):
         values.add(text)
     return tuple(values.items)
-
-
-def _capped(frame: bytes, version: int) -> bytes:
-    """This one reply has no tags in its header, and has the oldest form if it is a refusal."""
-    reader, capped = Reader(frame, 8), bytearray(frame)
-    reader.flexible = not reader.value("h") and version >= apis.API_VERSIONS.flexible_from
-    for _ in range(reader.unsigned() - 1 if reader.flexible else reader.value("i")):
-        api, _, newest = apis.BY_KEY.get(reader.value("h")), reader.value("h"), reader.value("h")
-        if api and api.versions:
-            struct.pack_into("!h", capped, reader.at - 2, min(newest, api.versions[-1]))
-        reader.tags()
-    return bytes(capped)
 
 
 def _frames(stream: Stream, data: bytes) -> Iterator[bytes]:

@@ -22,7 +22,8 @@ from crashsweep.stores.base import Stored
 from crashsweep.stores.hosted import HostedServer
 from crashsweep.stores.kafka import apis, records, topics
 from crashsweep.stores.kafka.client import TIMEOUT_MS, Client, Refusal
-from crashsweep.stores.kafka.framer import SESSION, KafkaFramer, describe, named_by_reply
+from crashsweep.stores.kafka.describe import describe, named_by_reply
+from crashsweep.stores.kafka.framer import SESSION, KafkaFramer
 from crashsweep.stores.kafka.groups import Groups, Partition
 from crashsweep.stores.kafka.program import NODE
 from crashsweep.stores.kafka.settings import DEFAULTS, ON_THE_VIRTUAL_CLOCK
