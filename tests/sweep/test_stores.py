@@ -10,6 +10,8 @@ from crashsweep.model.exchange import Call
 from crashsweep.model.historyfile import read_history
 from tests.oracle.compare import examine
 from tests.oracle.design import Design
+from tests.oracle.sweeps import write_target
+from tests.servers import ROOT
 from tests.targets import APPS, CHARGE, found, sweep, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the virtual clock")
@@ -126,3 +128,26 @@ def test_a_queue_that_expires_takes_its_job_with_it(tmp_path, aside, lost):
         tmp_path, "amqp", env=env, escalated=None if "x-message-ttl" in aside else escalated
     )
     assert found(sweep(path, "http-429")).keys() == ({"lost-effect"} if lost else set())
+
+
+RECEIPTS = ROOT / "scenarios/stores/kafka-transactions/shop.py"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
+def test_a_record_on_a_topic_that_a_route_names_is_an_effect(tmp_path, delivery):
+    app = [sys.executable, str(RECEIPTS)]
+    tables = f'[route."kafka receipts"]\ndelivery = "{delivery}"'
+    keys = {"worker": [*app, "plain"], "enqueue": [*app, "{job}"], "services": ["kafka"]}
+    path = write(tmp_path, "", tables, declared=False, **keys)
+    report = sweep(path, "kill", "restart", points=("kafka Produce receipts",))
+    repeats = {"duplicate-effect": ["kill after kafka Produce receipts"]}
+    assert report.cases[0].effects == {"KAFKA receipts": 1}
+    assert found(report) == (repeats if delivery == "exactly-once" else {})
+
+
+@pytest.mark.slow
+def test_a_job_outlives_a_crash_of_mongodb(tmp_path):
+    path = write_target(Design("mongodb", key="job", faults=("restart",)), tmp_path)
+    report = sweep(path, "restart", points=("mongodb update jobs",))
+    assert (found(report), len(report.trials)) == ({}, 2)

@@ -32,7 +32,7 @@ def traces(sandbox: Sandbox, jobs: Sequence[Job]) -> tuple[Trace, ...]:
 
 
 def contents(sandbox: Sandbox) -> dict[str, Place]:
-    """Each table and key that is no longer as `setup` left it."""
+    """Each table and key that is no longer as `setup` left it. Effects are judged apart."""
     found = {}
     for store, server in sandbox.servers.items():
         start = sandbox.start[store]
@@ -40,6 +40,8 @@ def contents(sandbox: Sandbox) -> dict[str, Place]:
             now = server.contents(start)
         for name, known in {**start, **now}.items():
             old, new = start.get(name), now.get(name)
+            if (store, name) in sandbox.stored_effects:
+                continue
             if not (old and new and old.rows == new.rows and new.whole == old.whole):
                 found[hide_known(f"{store} {name}")] = Place(
                     name=hide_known(name),

@@ -90,7 +90,8 @@ class Sandbox:
         self.provider = ProviderServer(self.ledger, target, self.clock.later)
         routes = routes_of(target)
         self._mail = any(route.name == "SMTP" for route in routes)
-        self._stored_effects = {(route.store, route.path): route for route in routes if route.store}
+        # By store and topic, the routes whose effects are records.
+        self.stored_effects = {(route.store, route.path): route for route in routes if route.store}
         self.webhooks = [replace(h, after=resolve(h.after, routes).name) for h in target.webhooks]
         shim = self.clock.shim
         if self._idle and not shim:
@@ -182,7 +183,7 @@ class Sandbox:
             with self.clock.flowing():
                 records = server.catch_up(wall)
             for place, record in records:
-                if route := self._stored_effects.get((name, place)):
+                if route := self.stored_effects.get((name, place)):
                     self.ledger.witness(route, record)
         return bool(behind)
 
