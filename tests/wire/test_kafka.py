@@ -74,14 +74,13 @@ def test_a_step_keeps_a_session_only_while_its_member_is_heard():
     assert groups.longest_step(120, {"billing"}) == math.inf
 
 
-def test_a_step_is_short_while_a_request_waits_behind_a_long_poll():
-    framer = KafkaFramer(groups := Groups())
-    framer.from_client(k.fetch()[0])
-    assert groups.longest_step(0, set()) == math.inf
-    framer.from_client(apis.METADATA.ask(12, 8, {}))
-    assert groups.longest_step(0, set()) == 5
-    framer.ended()
-    assert groups.longest_step(0, set()) == math.inf
+def test_the_answer_to_a_long_poll_comes_with_that_of_the_request_behind_it():
+    framer, (fetch, fetched) = KafkaFramer(), k.fetch(b"a")
+    framer.from_client(fetch + apis.METADATA.ask(12, 8, {}))
+    [first] = framer.from_server(fetched)
+    assert (first.data, first.reply.values) == (b"", ("a",))
+    [both] = framer.from_server(answer := apis.METADATA.answer(12, 8, {}))
+    assert both.data == fetched + answer
 
 
 def test_the_broker_is_said_to_be_at_the_relay():
@@ -105,6 +104,7 @@ def test_a_consumer_creates_the_topic_that_it_asks_about_and_is_told_to_wait():
     framer = KafkaFramer()
     assert ask(framer) == (0, [3])
     framer.from_client(apis.FIND_COORDINATOR.ask(2, 1, {"key": "billing"}))
+    framer.from_server(apis.FIND_COORDINATOR.answer(2, 1, {}))
     assert ask(framer) == (1, [5])
 
 

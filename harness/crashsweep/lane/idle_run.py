@@ -193,7 +193,6 @@ class IdleRun(IdleScript):
 
     async def _jump(self) -> set[RequestKind]:
         """Every timer fires after it. What goes by the time of day, or by a count, does not."""
-        await self._ready_to_leap()
         run, self._kinds = self._run, set()
         end = run.now + run.horizon + JUMP
         while run.now < end:

@@ -8,7 +8,7 @@ from crashsweep.lane.scheduler import ScriptHooks
 from crashsweep.lane.steps import StepInputs, StepPolicy, on_time
 from crashsweep.model.exchange import CALLS
 from crashsweep.model.history import JobStatus
-from crashsweep.model.thresholds import RUN_GAP, STARTING
+from crashsweep.model.thresholds import RUN_GAP
 
 
 class Script(ScriptHooks):
@@ -36,7 +36,7 @@ class Script(ScriptHooks):
             waits=[(end - now, end - began) for end, began in self._waits.items()],
             longest=math.inf if clock.spinning else min(longest, profile.longest_step),
         )
-        ordered = self._for_the_stores()
+        ordered = min(server.longest_step(run.now) for server in run.sandbox.servers.values())
         if not run.sandbox.fast:
             return min(on_time(inputs), ordered)
         stop = calendar.to_next_stop(clock.wall(), profile.minutes, profile.wakings)
@@ -47,13 +47,6 @@ class Script(ScriptHooks):
         if calendar.near_a_stop(run.sandbox.clock.wall(), run.classifier.profile.minutes):
             return 0
         return self._gap_after(run.now - run.writer.last_moved) if run.sandbox.fast else 0
-
-    def _for_the_stores(self) -> float:
-        return min(each.longest_step(self._run.now) for each in self._run.sandbox.servers.values())
-
-    async def _ready_to_leap(self) -> None:
-        """A leap is no step, so a store that asks for short ones is first given a while."""
-        await self._run.scheduler.until(lambda: self._for_the_stores() == math.inf, STARTING)
 
     def _gap_after(self, still: float) -> float:
         return min(still, RUN_GAP)

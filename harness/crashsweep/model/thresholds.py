@@ -24,8 +24,6 @@ SILENT_BEATS = 4
 # While a consumer's group has a record pending, and for so long afterwards, each of its heartbeats
 # comes within this share of its session.
 SESSIONS_KEPT, WITHIN_A_SESSION = 120.0, 0.9
-# The longest step while a request to a broker waits for the long poll before it to end.
-BEHIND_A_POLL = 5.0
 
 # --- What no timer brings: a minute of the day, or a count of polls.
 

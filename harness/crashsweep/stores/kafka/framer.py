@@ -29,6 +29,7 @@ from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Values, count
 
 _ADDRESSED = (apis.METADATA, apis.FIND_COORDINATOR, apis.DESCRIBE_CLUSTER)
+_PROMPT = (*_ADDRESSED, apis.HEARTBEAT, apis.OFFSET_FETCH)
 _COMMITS = (apis.OFFSET_COMMIT, apis.TXN_OFFSET_COMMIT)
 _MEMBERSHIP = (apis.JOIN_GROUP, apis.HEARTBEAT, apis.GROUP_HEARTBEAT, apis.LEAVE_GROUP)
 _SUBSCRIPTION = fields_of("version:h topics[:s]", 0)
@@ -56,6 +57,7 @@ class KafkaFramer(Framer):
         self._client, self._server = Stream("Kafka", "client"), Stream("Kafka", "server")
         self._theirs = self._ours = LOOPBACK.encode() + port.to_bytes(4)
         self._awaited: dict[int, _Request] = {}
+        self._gathered = b""
         # Within a fetch session, a request names only the partitions whose offset has moved.
         self._positions: dict[Partition, int] = {}
 
@@ -69,17 +71,21 @@ class KafkaFramer(Framer):
     def from_server(self, data: bytes) -> list[Incoming]:
         if data and not self._awaited:
             raise self._server.unexpected(data)
+        pieces = []
         with _reading(self._server):
-            return [self._response(frame) for frame in _frames(self._server, data)]
+            for frame in _frames(self._server, data):
+                answer = self._response(frame)
+                self._gathered += answer.data
+                pieces.append(answer._replace(data=b"" if self._more_follows() else self._drain()))
+        return [piece for piece in pieces if piece.data or piece.message]
 
     def server_closed(self) -> list[Incoming]:
-        return [Incoming(rest)] if (rest := self._server.drain()) else []
+        return [Incoming(rest)] if (rest := self._drain() + self._server.drain()) else []
 
     def ended(self) -> None:
         """What is unanswered may have been done."""
         if any(each.api is not apis.FETCH for each in self._awaited.values()):
             self._groups.changed = self._groups.ending = True
-        self._groups.awaits(self, 0)
 
     def forwarded(self, piece: Outgoing) -> None:
         if (message := piece.message) and message.kind == "send":
@@ -106,6 +112,19 @@ class KafkaFramer(Framer):
         request.error = request.api.answer(request.version, number, answer)
         return PassingError(apis.API_VERSIONS.ask(0, number, {}), lambda answer: answer)
 
+    def _more_follows(self) -> bool:
+        """The next request has waited behind this one, and is answered at once.
+
+        After a long step, a client that was woken by the first answer alone would find that the
+        second request had timed out. librdkafka may then stay out of its group for minutes.
+        """
+        following = next(iter(self._awaited.values()), None)
+        return following is not None and following.api in _PROMPT
+
+    def _drain(self) -> bytes:
+        data, self._gathered = self._gathered, b""
+        return data
+
     def _request(self, frame: bytes) -> Outgoing:
         key, version, number = struct.unpack_from("!hhi", frame, 4)
         api = apis.BY_KEY.get(key)
@@ -128,7 +147,6 @@ class KafkaFramer(Framer):
             request.message = self._message(api, request.fields)
         if not (request.message and request.message.kind == "send"):
             self._awaited[number] = request
-            self._groups.awaits(self, len(self._awaited))
         return Outgoing(frame, request.message)
 
     def _message(self, api: Api, asked: Fields) -> Message | None:
@@ -167,7 +185,6 @@ class KafkaFramer(Framer):
 
     def _response(self, frame: bytes) -> Incoming:
         request = self._awaited.pop(int.from_bytes(frame[4:8], signed=True))
-        self._groups.awaits(self, len(self._awaited))
         api, frame = request.api, request.error or frame
         if api is apis.METADATA and request.fields.get("create", True):
             frame = replies.being_created(frame, request.version, request.fields["topics"])

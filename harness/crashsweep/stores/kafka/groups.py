@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from crashsweep.model.thresholds import BEHIND_A_POLL, SESSIONS_KEPT, WITHIN_A_SESSION
+from crashsweep.model.thresholds import WITHIN_A_SESSION
 from crashsweep.stores.kafka.records import Record
 from crashsweep.stores.transaction import Sessions
 
@@ -37,8 +37,6 @@ class Groups:
         # The relay's port of each process that has looked for a group's coordinator.
         self.consumers: set[bytes] = set()
         self._delivered: defaultdict[Partition, dict[int, Record]] = defaultdict(dict)
-        # Each connection on which a request waits behind another, and since when.
-        self._queued: dict[object, float | None] = {}
         # The broker may hold something new; and a transaction may be on its way to its end.
         self.changed = self.ending = True
 
@@ -54,21 +52,9 @@ class Groups:
         if known := self.members.get((group, member)):
             known.heard = None
 
-    def awaits(self, connection: object, replies: int) -> None:
-        if replies > 1:
-            self._queued[connection] = None
-        else:
-            self._queued.pop(connection, None)
-
     def longest_step(self, now: float, groups: set[str]) -> float:
-        """So that those groups lose no member which still sends its heartbeats.
-
-        And the reply to a long poll wakes a client, which would find that the request behind it
-        had timed out.
-        """
-        self._queued = {each: now if at is None else at for each, at in self._queued.items()}
-        queued = any(now < (at or 0) + SESSIONS_KEPT for at in self._queued.values())
-        step = BEHIND_A_POLL if queued else math.inf
+        """So that those groups lose no member which still sends its heartbeats."""
+        step = math.inf
         for (group, _), member in self.members.items():
             member.heard = now if member.heard is None else member.heard
             if group in groups and now < member.heard + member.session:
