@@ -168,10 +168,13 @@ def test_a_hello_whose_length_begins_as_tls_does_is_not_taken_for_it():
     assert MongodbOpening().tls_from(b"\x16\x03\x01" + bytes(32)) == 0
 
 
-def test_a_shape_has_neither_the_order_of_fields_nor_the_size_of_a_batch():
-    batches = [{"a": 1, "b": 2}], [{"b": 3, "a": 4}] * 2, [{"a": 1, "c": 2}]
-    one, two, other = (describe(command_of({"insert": "t", "documents": b})).shape for b in batches)
-    assert one == two != other
+def test_a_shape_has_what_a_write_looks_for_and_not_its_fields_or_the_size_of_its_batch():
+    def shape(where, fields, times=1):
+        updates = [{"q": where, "u": {"$set": fields}}] * times
+        return describe(command_of({"update": "t", "updates": updates})).shape
+
+    assert shape({"a": 1, "b": 2}, {"x": 1}) == shape({"b": 3, "a": 4}, {"x": 1, "y": 2}, times=2)
+    assert shape({"a": 1}, {"x": 1}) != shape({"b": 1}, {"x": 1})
 
 
 def test_a_find_is_read_as_the_shell_or_as_json_spells_it():

@@ -169,6 +169,7 @@ class TrialScript(Script):
         """A job that has acted and is not finished may be stuck for good, or yet run again."""
         run, self._before_overtime = self._run, self.blind()
         run.act("harness", f"the clock jumps {spell(OVERTIME)}", "overtime")
+        self._watch.in_overtime()
         run.scheduler.advance(OVERTIME)
         since = len(run.writer.events)
         shapes = {point.shape for point in self._baseline.points if not (point.idle or point.reads)}

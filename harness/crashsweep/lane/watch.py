@@ -6,7 +6,7 @@ time. All that this knows comes from the recording and from the trial's own traf
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.lane import calendar
@@ -119,6 +119,10 @@ class Watch:
             self._awaited = set(self._profile.counted)
             self._round = Polls(self._run, self._run.sandbox.target.limits.polls)
         return self.counting
+
+    def in_overtime(self) -> None:
+        """A replay's polls have been given once. Counted requests are still waited for."""
+        self._care = self._care if self._care.everywhere else replace(self._care, polls=0)
 
     def next_step(self, status: JobStatus | None, *, busy: bool) -> float:
         """The longest step to take now. While `busy`, a fault or a probe is under way."""

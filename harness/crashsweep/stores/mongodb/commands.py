@@ -1,6 +1,7 @@
 """What a command is called, and what its reply says.
 
 As with SQL, a command's text has its form, and its arguments are the values that were taken out.
+The fields that it writes stand between < and >, and are no part of its shape.
 """
 
 import json
@@ -21,6 +22,7 @@ _ENVELOPE = re.compile(
 )
 _READS = re.compile(r"(find|getMore|count|distinct|list\w+|aggregate(?!.*\$(out|merge):))\b")
 _BY_DRIVER = re.compile(r"(list\w+|create|createIndexes|(commit|abort)Transaction)\b")
+_WRITTEN = re.compile(r"<[^<>]*>?")
 _DEEPEST = 32
 
 
@@ -37,7 +39,8 @@ def command_of(request: Document) -> Command:
 def _form(value: Any, args: Values, depth: int) -> str:
     """The size of a batch is no part of it, nor the order of a document that was read back."""
     if isinstance(value, dict) and depth < _DEEPEST:
-        fields = (f"{name}: {_form(value[name], args, depth + 1)}" for name in sorted(value))
+        forms = ((name, _form(value[name], args, depth + 1)) for name in sorted(value))
+        fields = (f"{k}: <{form}>" if _is_written(k, form) else f"{k}: {form}" for k, form in forms)
         return "{" + ", ".join(fields) + "}"
     if isinstance(value, list) and depth < _DEEPEST:
         return "[" + ", ".join(dict.fromkeys(_form(v, args, depth + 1) for v in value)) + "]"
@@ -45,12 +48,18 @@ def _form(value: Any, args: Values, depth: int) -> str:
     return "?"
 
 
+def _is_written(name: str, form: str) -> bool:
+    """A library that saves whole documents writes other fields once a job has failed."""
+    replaces = name in ("u", "update") and "$" not in form
+    return replaces or name in ("$set", "$setOnInsert", "$unset", "documents")
+
+
 def _text(value: Any) -> str:
     return clip(value if isinstance(value, str) else json.dumps(value))
 
 
 def describe(command: Command) -> Description:
-    shape = mask(command.text)
+    shape = mask(_WRITTEN.sub("", command.text))
     given = f" [{', '.join(shown_arguments(command))}]" if command.args else ""
     name = shape.partition(" {")[0][:80]
     text, reads = cut(command.text, MAX_TEXT) + given, bool(_READS.match(shape))
