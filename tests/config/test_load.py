@@ -144,6 +144,18 @@ def test_a_route_takes_the_defaults_of_its_method(read, name, route):
     assert read(f'{BASE}[route."{name}"]').routes == (route,)
 
 
+def test_a_topic_is_a_route_of_a_target_that_has_its_store(read):
+    table = '[route."kafka receipts"]\n'
+    on_kafka = re.sub(r"services *=.*", 'services = ["kafka"]', BASE)
+    [route] = read(on_kafka + table).routes
+    assert (route.name, route.store, route.effect) == ("KAFKA receipts", "kafka", True)
+    assert Route.assumed("POST", "https://x.test/a") == Route("POST", "https://x.test/a")
+    with pytest.raises(UsageError, match="needs kafka; add it to services"):
+        read(BASE + table)
+    with pytest.raises(UsageError, match=r"status.*a record is no request"):
+        read(on_kafka + table + "status = 201")
+
+
 def test_all_faults_leave_out_duplicate_unless_it_is_named(read):
     assert read(BASE + 'faults = "all"').faults == EVERY_FAULT
     assert read(BASE + 'faults = ["all", "kill", "duplicate"]').faults == tuple(KINDS)

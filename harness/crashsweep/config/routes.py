@@ -26,7 +26,7 @@ def _bare_route(table: Table, key: str, text: str) -> Route:
         return Route.assumed("SMTP", "")
     if len(words) != 2:
         raise table.error(key, f"{show(text)} is not a route; write one like {EXAMPLE}")
-    if (store := STORES.get(words[0].lower())) and store.has_effects:
+    if (store := STORES.get(words[0].lower())) and store.has_effects and "/" not in words[1]:
         return Route.assumed(store.name.upper(), words[1])
     method = table.choose(key, words[0], [each.lower() for each in _METHODS], "method").upper()
     host, path = None, words[1]

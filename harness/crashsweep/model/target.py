@@ -79,7 +79,7 @@ class Route:
     @classmethod
     def assumed(cls, method: str, path: str, host: str | None = None) -> "Route":
         """With the behaviour that goes with its method."""
-        if not path.startswith("/"):
+        if "/" not in path:
             return cls(method, path, idempotency="none")
         if method in ("PUT", "DELETE"):
             return cls(method, path, host, idempotency="natural")
@@ -90,7 +90,7 @@ class Route:
 
     @property
     def store(self) -> str | None:
-        return self.method.lower() if self.path and not self.path.startswith("/") else None
+        return self.method.lower() if self.path and "/" not in self.path else None
 
     @property
     def may_repeat(self) -> bool:

@@ -5,6 +5,7 @@ import secrets
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Generic, Protocol, TypeVar
 
 from crashsweep.hosting.host import Host, boot
 from crashsweep.model.errors import HarnessFailure, UsageError
@@ -73,3 +74,29 @@ class HostedServer(StoreServer):
             last_words = "" if self.host.alive() else self.host.output()
             why = f"{self.title} could not {action}: {error}\n{last_words}"
             raise HarnessFailure(why.strip()) from error
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+class ConnectedServer(HostedServer, Generic[C]):
+    """One to which the harness keeps a single connection, made when it is needed."""
+
+    _kept: C | None = None
+
+    @abstractmethod
+    def _connect(self) -> C: ...
+
+    @property
+    def _client(self) -> C:
+        self._kept = self._kept or self._connect()
+        return self._kept
+
+    def _hang_up(self) -> None:
+        if self._kept:
+            self._kept.close()
+        self._kept = None

@@ -19,7 +19,7 @@ from crashsweep.model.target import Rows, Service
 from crashsweep.model.thresholds import SESSIONS_KEPT
 from crashsweep.stores import queues
 from crashsweep.stores.base import Stored
-from crashsweep.stores.hosted import HostedServer
+from crashsweep.stores.hosted import ConnectedServer
 from crashsweep.stores.kafka import apis, records, topics
 from crashsweep.stores.kafka.client import TIMEOUT_MS, Client, Refusal
 from crashsweep.stores.kafka.describe import describe, named_by_reply
@@ -40,7 +40,7 @@ class Snapshot(NamedTuple):
     passed: dict[tuple[str, Partition], int]
 
 
-class KafkaServer(HostedServer):
+class KafkaServer(ConnectedServer[Client]):
     title, error = "Kafka", Refusal
 
     def __init__(self, service: Service, host: Host, *, rewinds: bool) -> None:
@@ -49,7 +49,6 @@ class KafkaServer(HostedServer):
         self._groups = Groups()
         self._topics: Topics = {}
         self._snapshots: dict[str, Snapshot] = {}
-        self._kept: Client | None = None
         self._restarting = False
         # How many of each partition's records `catch_up` has given, and when it last looked.
         self._given: dict[Partition, int] = {}
@@ -274,12 +273,5 @@ class KafkaServer(HostedServer):
             controller.call(apis.UNREGISTER_BROKER, broker=int(NODE["node.id"]))
         self._restarting = False
 
-    @property
-    def _client(self) -> Client:
-        self._kept = self._kept or Client(self.host.address)
-        return self._kept
-
-    def _hang_up(self) -> None:
-        if self._kept:
-            self._kept.close()
-        self._kept = None
+    def _connect(self) -> Client:
+        return Client(self.host.address)

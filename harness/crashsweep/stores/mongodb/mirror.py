@@ -76,7 +76,7 @@ class Mirror:
                 # It names its collection first, and in a renaming with the database.
                 named = (value for value in entry["o"].values() if isinstance(value, str))
                 remade |= {(database, each.removeprefix(f"{database}.")) for each in (*named, "")}
-            elif entry["op"] != "n" and database not in _BUILT_IN:
+            elif entry["op"] in ("i", "u", "d") and database not in _BUILT_IN:
                 key = (entry.get("o2") or entry["o"])["_id"]
                 written[database, name][_key(key)] = key
         # A time series is written under another name than it is read by.

@@ -24,7 +24,7 @@ from crashsweep.model.packing import unpacked
 from crashsweep.model.target import Rows, Service
 from crashsweep.model.thresholds import MAX_ROWS
 from crashsweep.stores.base import Stored
-from crashsweep.stores.hosted import HostedServer
+from crashsweep.stores.hosted import ConnectedServer
 from crashsweep.stores.mongodb import documents
 from crashsweep.stores.mongodb.client import Client, Refusal
 from crashsweep.stores.mongodb.commands import describe
@@ -48,7 +48,7 @@ _DEFAULTS = {
 }
 
 
-class MongodbServer(HostedServer):
+class MongodbServer(ConnectedServer[Client]):
     title, error = "MongoDB", Refusal
 
     def __init__(
@@ -59,7 +59,6 @@ class MongodbServer(HostedServer):
         self._parameters = {**_DEFAULTS, **service.settings}
         self._mirror, self._seen = Mirror(), Seen()
         self._snapshots: dict[str, Layout] = {}
-        self._kept: Client | None = None
         # The TTL indexes, and when they were last applied.
         self._expiring: list[tuple[Name, Mapping[str, Any]]] = []
         self._expired_at = math.inf
@@ -224,15 +223,8 @@ class MongodbServer(HostedServer):
         self._hang_up()
         return False
 
-    @property
-    def _client(self) -> Client:
-        self._kept = self._kept or Client(self.host.address)
-        return self._kept
-
-    def _hang_up(self) -> None:
-        if self._kept:
-            self._kept.close()
-        self._kept = None
+    def _connect(self) -> Client:
+        return Client(self.host.address)
 
 
 def _row(document: bytes) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Rows, Service
 from crashsweep.stores import queues
 from crashsweep.stores.base import Stored
-from crashsweep.stores.hosted import HostedServer
+from crashsweep.stores.hosted import ConnectedServer
 from crashsweep.stores.rabbitmq import frames
 from crashsweep.stores.rabbitmq.client import LOCKED, NOT_FOUND, Client, Refusal
 from crashsweep.stores.rabbitmq.framer import AmqpFramer, describe
@@ -42,7 +42,7 @@ _UNSEEN = re.compile(r"load_definitions|definitions\.|default_policies|default_q
 _EXPIRED = struct.pack("!HHQH", 60, 0, 0, 1 << 8) + b"\x010"
 
 
-class RabbitmqServer(HostedServer):
+class RabbitmqServer(ConnectedServer[Client]):
     title, error = "RabbitMQ", Refusal
 
     def __init__(self, service: Service, host: Host, login: Mapping[str, str]) -> None:
@@ -54,7 +54,6 @@ class RabbitmqServer(HostedServer):
             )
         self._login, self._shadow = login, Shadow()
         self._snapshots: dict[str, Layout] = {}
-        self._kept: Client | None = None
 
     def start(self, seed: Path | None = None) -> None:
         with self._guard("start"):
@@ -220,15 +219,8 @@ class RabbitmqServer(HostedServer):
             return bool(self._client)
         return False
 
-    @property
-    def _client(self) -> Client:
-        self._kept = self._kept or Client(self.host.address, self._login)
-        return self._kept
-
-    def _hang_up(self) -> None:
-        if self._kept:
-            self._kept.close()
-        self._kept = None
+    def _connect(self) -> Client:
+        return Client(self.host.address, self._login)
 
 
 def _row(entry: Entry) -> dict[str, object]:
