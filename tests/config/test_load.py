@@ -11,6 +11,7 @@ import pytest
 from crashsweep.config.definition import schema
 from crashsweep.config.load import load_target
 from crashsweep.faults.kinds import EVERY_FAULT, KINDS
+from crashsweep.model.errors import UsageError
 from crashsweep.model.target import (
     Accept,
     Case,
