@@ -12,6 +12,7 @@ from crashsweep.hosting.program import Program
 from crashsweep.model.errors import CannotRun
 
 _SCRIPT = "kafka-server-start.sh"
+_COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _OLDEST_JAVA, _MAVEN_SECONDS = 17, 900
 # Homebrew keeps the distribution in libexec. A JVM that was installed with the jars lies by them.
 _HOME = r"""
@@ -88,7 +89,7 @@ def install(version: str, prefix: Path, progress: Callable[[str], None]) -> None
         maven, env = str(prefix / "bin/mvn"), {"PATH": f"{prefix}/bin:/usr/bin:/bin"}
     (prefix / "bin").mkdir(parents=True, exist_ok=True)
     (prefix / "pom.xml").write_text(_POM.format(version))
-    command = [maven, "--batch-mode", "--quiet", "dependency:copy-dependencies"]
+    command = [maven, "--batch-mode", "--quiet", _COPY]
     try:
         done = subprocess.run(
             [*command, "-DoutputDirectory=libs"],
@@ -106,7 +107,8 @@ def install(version: str, prefix: Path, progress: Callable[[str], None]) -> None
     if done.returncode:
         raise CannotRun(
             f"Maven could not fetch Kafka {version}:\n{done.stdout.strip()[:1000]}\n"
-            "Check `version`, or put a Kafka's bin folder on PATH, or use --backend docker."
+            "Check `version` and MAVEN_OPTS, or put a Kafka's bin folder on PATH, or use "
+            "--backend docker."
         )
     (prefix / "bin" / _SCRIPT).touch(0o755)
 
