@@ -10,6 +10,7 @@ from crashsweep.hosting import binaries
 from crashsweep.model.target import Service
 from crashsweep.stores.registry import STORES
 from scenarios.examples.packages import install
+from tests.confined import points, python
 from tests.stores.contract import JOB, started, tapped
 from tests.stores.test_kafka import AT_ONCE, ORDER, PATH, relayed
 from tests.targets import CHARGE, found, sweep, write
@@ -113,3 +114,27 @@ def test_a_transaction_and_a_change_stream_of_nodes_driver_are_followed():
         "mongodb COMMIT (insert orders)",
         "mongodb getMore orders",
     ]
+
+
+WRITTEN_IN = {
+    "kafka": (
+        'address = "broker:9092"',
+        "from confluent_kafka import Producer; p = Producer({'bootstrap.servers': 'broker:9092'})\n"
+        "p.produce('orders', job); sys.exit(p.flush(30))",
+        "kafka Produce orders",
+    ),
+    "mongodb": (
+        'address = "db:27017"\nuser = "shop"\npassword = "secret"\ndatabase = "shop"',
+        "import pymongo; url = 'mongodb://shop:secret@db/shop?replicaSet=rs0'\n"
+        "pymongo.MongoClient(url).shop.orders.insert_one({'order': job})",
+        "mongodb insert orders",
+    ),
+}
+
+
+@pytest.mark.parametrize("store", WRITTEN_IN)
+def test_an_address_that_is_written_in_leads_to_the_store(tmp_path, store):
+    table, code, point = WRITTEN_IN[store]
+    tables = f"[service.{store}]\n{table}"
+    status, said = points(tmp_path, python(code), tables, services=["redis", store])
+    assert (status, point in " ".join(said.split())) == (0, True), said
