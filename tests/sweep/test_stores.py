@@ -151,3 +151,16 @@ def test_a_job_outlives_a_crash_of_mongodb(tmp_path):
     path = write_target(Design("mongodb", key="job", faults=("restart",)), tmp_path)
     report = sweep(path, "restart", points=("mongodb update jobs",))
     assert (found(report), len(report.trials)) == ({}, 2)
+
+
+@pytest.mark.slow
+def test_a_group_that_starts_at_the_latest_offset_has_been_there_before_the_job(tmp_path):
+    latest = RECEIPTS.read_text().replace('"auto.offset.reset": "earliest", ', "")
+    assert "earliest" not in latest
+    (tmp_path / "shop.py").write_text(latest)
+    app = [sys.executable, "shop.py"]
+    keys = {"worker": [*app, "plain"], "enqueue": [*app, "{job}"], "services": ["kafka"]}
+    path = write(tmp_path, "", '[route."kafka receipts"]', declared=False, **keys)
+    report = sweep(path, "kill", lanes=2)
+    repeats = ["kill after kafka Produce receipts", "kill before kafka OffsetCommit orders"]
+    assert found(report) == {"duplicate-effect": repeats}

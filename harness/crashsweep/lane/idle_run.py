@@ -133,6 +133,7 @@ class IdleRun(IdleScript):
         return replace(
             self._profile(),
             regular=self._regular,
+            late_readers={n: each.late_readers() for n, each in self._run.sandbox.servers.items()},
             pace=max(FINE, min(self._pace, 60)),
             wakings=min(round(len(self._polled) / (sum(self._polled) or 1)) or 1, WAKINGS),
         )

@@ -124,6 +124,7 @@ class Lane:
         return replace(setup, network=sandbox.network.name, disclosure=sandbox.authority.disclosure)
 
     def _idle(self, case: Case, profile: IdleProfile, warmth: Warmth, later: float = 0) -> Run:
+        self._sandbox.assume(profile)
         self._sandbox.begin(AFTER_SETUP, case.refuse, later=later)
         classifier = Classifier(profile, learning=True)
         return Run(self._sandbox, case, classifier, RECORDED_REPEATS, warmth=warmth)
@@ -148,6 +149,7 @@ class Lane:
 
     def _record_clean(self, request: messages.RecordClean) -> Recording:
         case, pause, warmth = request.case, request.pause, self._warmth
+        self._sandbox.assume(request.profile)
 
         def record(silence: float) -> Recording:
             # The repeat starts later, so that timestamps differ.
@@ -173,6 +175,7 @@ class Lane:
         copy = self._enqueued.get(case.name) if copying else None
         earlier = copy.history if copy else None
         at = earlier.duration if earlier else 0
+        sandbox.assume(baseline.idle_profile)
         sandbox.begin(
             copy.snapshot if copy else AFTER_SETUP,
             case.refuse,

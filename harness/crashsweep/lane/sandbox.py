@@ -17,6 +17,7 @@ from crashsweep.hosting.rooted import RootedBackend
 from crashsweep.hosting.workspace import USED_CONTAINERS, Workspace
 from crashsweep.lane.environment import addresses, base_environment
 from crashsweep.lane.messages import SandboxConfig, SetupSnapshot
+from crashsweep.model.baseline import IdleProfile
 from crashsweep.model.errors import CannotRun, HarnessFailure, NeedsRealClock, ServersKeepRealTime
 from crashsweep.model.images import APP
 from crashsweep.model.target import Target, fill
@@ -146,6 +147,11 @@ class Sandbox:
         if snapshot and any(self.scratch.iterdir()):
             self._empty_scratch()
         self._began = self.clock.now() - at
+
+    def assume(self, profile: IdleProfile) -> None:
+        """For the runs to come."""
+        for name, server in self.servers.items():
+            server.assume(profile.late_readers.get(name, frozenset()))
 
     def start_runs_from_now(self) -> None:
         """What `setup` has stored must lie in every run's past."""

@@ -11,6 +11,9 @@ from crashsweep.model.plan import Point
 Trace = tuple[str, str, str]
 # A request's role and shape, alone or with the place and the value of one of its flags.
 RequestKind = tuple[str, ...]
+# A group that reads only what comes after it has first joined: its name, its topic, and how many
+# partitions that has.
+LateReader = tuple[str, str, int]
 # Stands among a table's columns for the number of its rows.
 ROWS = "(rows)"
 # `queue`: a worker with no job sends it too. `opening`: the job has only just been claimed.
@@ -56,6 +59,8 @@ class IdleProfile:
     columns: set[tuple[str, str]] = field(default_factory=set)
     # The words on each side of one that differs from run to run, so that it is in no shape.
     varying: set[tuple[str, str]] = field(default_factory=set)
+    # By store. In production they have joined before any job comes, and so they have in each run.
+    late_readers: dict[str, frozenset[LateReader]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

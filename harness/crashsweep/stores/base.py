@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from crashsweep.hosting.host import Host
 from crashsweep.hosting.program import Program
+from crashsweep.model.baseline import LateReader
 from crashsweep.model.plan import Point
 from crashsweep.model.target import Ability, Query, Rows, Service
 from crashsweep.system.sockets import LOOPBACK
@@ -145,6 +146,14 @@ class StoreServer(Protocol):
     def deliver_again(self) -> bool:
         """Offer once more what was last delivered, settled or not. False if there is nothing."""
         return False
+
+    def late_readers(self) -> frozenset[LateReader]:
+        """Those of this run."""
+        return frozenset()
+
+    def assume(self, readers: frozenset[LateReader]) -> None:
+        """From now on a restore has them waiting at the end of what `setup` wrote."""
+        return
 
     def rebalance(self) -> bool:
         """Take from each consumer what it was assigned. False if there is none."""

@@ -69,6 +69,10 @@ FETCH = Api(
     """throttle:i error@7-:h session@7-:i topics[name@0-12:s id@13-:u partitions[index:i error:h
         end:q stable:q start@5-:q aborted[producer:q first:q] replica@11-:i records:y]]""",
 )  # fmt: skip
+LIST_OFFSETS = Api(
+    "ListOffsets", 2, None, 6,
+    "replica:i isolation@2-:b topics[name:s partitions[index:i epoch@4-:i time:q]]", "",
+)  # fmt: skip
 METADATA = Api(
     "Metadata", 3, None, 9,
     "topics[id@10-:u name:s] create@4-:b operations@8-:b",
@@ -160,6 +164,8 @@ OWN = {
     INIT_PRODUCER_ID: 1, DESCRIBE_CONFIGS: 2, DELETE_GROUPS: 1, UNREGISTER_BROKER: 0,
     LIST_TRANSACTIONS: 0, GROUP_HEARTBEAT: 1,
 }  # fmt: skip
+# In place of a time, for the offset at either end of a partition.
+LATEST, EARLIEST = -1, -2
 # The last that Kafka 4.4 has. A later one may carry records.
 LAST_KEY = 94
 _SHARING, _SASL = "share groups cannot be followed", "turn SASL off, as the broker has no accounts"

@@ -21,7 +21,7 @@ from crashsweep.model.exchange import Command, Message, Reply
 from crashsweep.stores.kafka import apis, replies
 from crashsweep.stores.kafka.apis import Api
 from crashsweep.stores.kafka.codec import Fields, Reader, fields_of
-from crashsweep.stores.kafka.groups import Groups, Member, Partition
+from crashsweep.stores.kafka.groups import Consumer, Groups, Member, Partition
 from crashsweep.stores.kafka.records import Record, batches
 from crashsweep.system.sockets import LOOPBACK
 from crashsweep.wire.framer import Framer, Incoming, Outgoing, PassingError, WireError
@@ -29,7 +29,7 @@ from crashsweep.wire.stream import Stream
 from crashsweep.wire.values import Values, count
 
 _ADDRESSED = (apis.METADATA, apis.FIND_COORDINATOR, apis.DESCRIBE_CLUSTER)
-_PROMPT = (*_ADDRESSED, apis.HEARTBEAT, apis.OFFSET_FETCH)
+_PROMPT = (*_ADDRESSED, apis.HEARTBEAT, apis.OFFSET_FETCH, apis.LIST_OFFSETS)
 _COMMITS = (apis.OFFSET_COMMIT, apis.TXN_OFFSET_COMMIT)
 _MEMBERSHIP = (apis.JOIN_GROUP, apis.HEARTBEAT, apis.GROUP_HEARTBEAT, apis.LEAVE_GROUP)
 _SUBSCRIPTION = fields_of("version:h topics[:s]", 0)
@@ -138,8 +138,12 @@ class KafkaFramer(Framer):
                 f"{api.versions[-1]} are known. Let it ask the broker for its versions"
             )
         if api is apis.FIND_COORDINATOR and not api.asked(version, frame).get("kind"):
-            self._groups.consumers.add(self._ours)
-        if api is apis.METADATA and version >= 4 and self._ours in self._groups.consumers:
+            self._groups.consumers.setdefault(self._ours, Consumer())
+        consumer = self._groups.consumers.get(self._ours)
+        if api is apis.LIST_OFFSETS and consumer:
+            asked = _partitions(api.asked(version, frame))
+            consumer.asked |= {(topic, each["time"]) for (topic, _), each in asked}
+        if api is apis.METADATA and version >= 4 and consumer:
             frame = api.with_byte(version, frame, "create", 1)
         read = api and (api.versions or api is apis.METADATA)
         request = _Request(api, version, api.asked(version, frame) if api and read else {})
@@ -251,6 +255,7 @@ class KafkaFramer(Framer):
                 names = set(Reader(each["metadata"]).read(_SUBSCRIPTION)["topics"])
             groups.changed |= not names <= groups.topics[group]
             groups.topics[group] |= names
+            groups.consumers.setdefault(self._ours, Consumer()).groups.add(group)
 
 
 def _partitions(fields: Fields) -> Iterator[tuple[Partition, Fields]]:

@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from crashsweep.model.thresholds import WITHIN_A_SESSION
+from crashsweep.stores.kafka.apis import EARLIEST, LATEST
 from crashsweep.stores.kafka.records import Record
 from crashsweep.stores.transaction import Sessions
 
@@ -24,6 +25,13 @@ class Member:
     heard: float | None = None
 
 
+@dataclass
+class Consumer:
+    groups: set[str] = field(default_factory=set)
+    # Each topic whose offset it has asked for, with the time that it gave.
+    asked: set[tuple[str, int]] = field(default_factory=set)
+
+
 class Groups:
     def __init__(self) -> None:
         self.reset({})
@@ -34,8 +42,8 @@ class Groups:
         self.members: dict[tuple[str, str], Member] = {}
         self.topics: defaultdict[str, set[str]] = defaultdict(set)
         self.committed = dict(committed)
-        # The relay's port of each process that has looked for a group's coordinator.
-        self.consumers: set[bytes] = set()
+        # Each process that has looked for a group's coordinator, by its port of the relay.
+        self.consumers: dict[bytes, Consumer] = {}
         self._delivered: defaultdict[Partition, dict[int, Record]] = defaultdict(dict)
         # The broker may hold something new; and a transaction may be on its way to its end.
         self.changed = self.ending = True
@@ -47,6 +55,13 @@ class Groups:
         """The records that a commit of that offset leaves behind. They link it to their jobs."""
         done = self.committed.get((group, partition), 0)
         return (each for at, each in self._delivered[partition].items() if done <= at < offset)
+
+    def starting_at_the_end(self) -> Iterator[tuple[str, str]]:
+        """Each such group, with its topic. One that starts at the beginning may look at both."""
+        for each in self.consumers.values():
+            for topic, time in each.asked:
+                if time == LATEST and (topic, EARLIEST) not in each.asked:
+                    yield from ((g, topic) for g in each.groups if topic in self.topics[g])
 
     def hear(self, group: str, member: str) -> None:
         if known := self.members.get((group, member)):

@@ -8,12 +8,13 @@ import contextlib
 import math
 import pickle
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from crashsweep.hosting.host import Host, patiently
+from crashsweep.model.baseline import LateReader
 from crashsweep.model.errors import UsageError
 from crashsweep.model.target import Rows, Service
 from crashsweep.model.thresholds import SESSIONS_KEPT
@@ -27,7 +28,7 @@ from crashsweep.stores.kafka.framer import SESSION, KafkaFramer
 from crashsweep.stores.kafka.groups import Groups, Partition
 from crashsweep.stores.kafka.program import NODE
 from crashsweep.stores.kafka.settings import DEFAULTS, ON_THE_VIRTUAL_CLOCK
-from crashsweep.stores.kafka.topics import Topics
+from crashsweep.stores.kafka.topics import Log, Topic, Topics
 from crashsweep.system.sockets import LOOPBACK, Port
 from crashsweep.wire.dialect import Dialect, Opening
 
@@ -38,6 +39,15 @@ class Snapshot(NamedTuple):
     topics: Topics
     # By group, how many of a partition's records it has left behind. Offsets may differ next time.
     passed: dict[tuple[str, Partition], int]
+
+    def with_readers(self, readers: Collection[LateReader]) -> "Snapshot":
+        every = {name: Topic(b"", (Log(),) * count) for _, name, count in readers} | self.topics
+        at_the_end = {
+            (group, (name, index)): len(list(log.records))
+            for group, name, _ in readers
+            for index, log in enumerate(every[name].logs)
+        }
+        return Snapshot(every, at_the_end | self.passed)
 
 
 class KafkaServer(ConnectedServer[Client]):
@@ -50,6 +60,7 @@ class KafkaServer(ConnectedServer[Client]):
         self._topics: Topics = {}
         self._snapshots: dict[str, Snapshot] = {}
         self._restarting = False
+        self._assumed: frozenset[LateReader] = frozenset()
         # How many of each partition's records `catch_up` has given, and when it last looked.
         self._given: dict[Partition, int] = {}
         self._looked = -math.inf
@@ -103,13 +114,20 @@ class KafkaServer(ConnectedServer[Client]):
                     break
                 self._evict(groups)
                 self._client.ask(apis.DELETE_GROUPS, groups=groups)
-            self._build(self._snapshots[name])
+            self._build(self._snapshots[name].with_readers(self._assumed))
 
     def recover(self) -> None:
         if not self.host.alive():
             self._restarting = self._rewinds
             super().recover()
             self._groups.changed = self._groups.ending = True
+
+    def late_readers(self) -> frozenset[LateReader]:
+        late = ((g, name) for g, name in self._groups.starting_at_the_end() if name in self._topics)
+        return frozenset((group, name, len(self._topics[name].logs)) for group, name in late)
+
+    def assume(self, readers: frozenset[LateReader]) -> None:
+        self._assumed = readers
 
     def rebalance(self) -> bool:
         with self._guard("take a consumer out of its group"):
@@ -165,7 +183,7 @@ class KafkaServer(ConnectedServer[Client]):
                 if (behind := [g for g in readers if done[g] <= record.offset]) or not readers:
                     yield partition[0], record, behind
 
-    def _logs(self) -> Iterator[tuple[Partition, topics.Log]]:
+    def _logs(self) -> Iterator[tuple[Partition, Log]]:
         for name, topic in sorted(self._topics.items()):
             yield from (((name, index), log) for index, log in enumerate(topic.logs))
 

@@ -19,8 +19,8 @@ class Kafka(Store):
     rolls_back = False
     has_effects = True
     late_start = (
-        "A consumer whose group has no offset yet starts after the job's record, unless "
-        "auto.offset.reset is earliest: set that, or commit an offset in `setup`"
+        "A consumer with no group, or with a new one at each start, begins after the job's record "
+        "unless auto.offset.reset is earliest"
     )
     scrubbed = ("KAFKA_BOOTSTRAP_SERVERS",)
     language = "TOPIC [TEXT]"
