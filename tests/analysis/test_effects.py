@@ -8,6 +8,7 @@ import pytest
 from crashsweep.analysis.baseline.likeness import Translation
 from crashsweep.analysis.baseline.times import Times, span_of
 from crashsweep.analysis.checks.accepts import CasePoints, with_accepts
+from crashsweep.analysis.checks.causes import with_its_risk
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.model.exchange import Call
 from crashsweep.model.result import AcceptUse, Landing, Report
@@ -126,6 +127,19 @@ def test_a_number_that_the_next_job_sends_too_is_not_another_rows(moving, rows, 
         return with_contents(history(""), "final", {"postgres orders": stored})
 
     assert Translation(run("1"), run(rows)).misnumbered("1 item", "2 item", moving) == wrong
+
+
+@pytest.mark.parametrize(
+    ("keys", "warned"),
+    [
+        ({"idempotency": "none"}, True),
+        ({}, False),
+        ({"idempotency": "none", "delivery": "at-least-once"}, False),
+    ],
+)
+def test_advice_to_send_again_says_when_that_may_repeat_the_effect(keys, warned):
+    fix = with_its_risk("retry it", "a failure is not retried", Route("POST", "/hook", **keys))
+    assert ("may then come twice" in fix) == warned
 
 
 def test_a_stored_duration_may_run_to_days_and_must_still_be_there():

@@ -14,6 +14,8 @@ from crashsweep.model.exchange import CALLS, Call
 from crashsweep.model.history import Fired, History, Operation
 from crashsweep.model.target import Route, Source
 
+_NOT_RETRIED, _RECORDED_FIRST = "a failure is not retried", "the work is recorded before its effect"
+
 
 class Advice(NamedTuple):
     fix: str
@@ -134,6 +136,14 @@ def for_a_loss(history: History, criteria: Criteria, seen: Outcome) -> Advice:
     return _dropped(writes[: len(writes) - len(later)] or writes, seen, criteria)
 
 
+def with_its_risk(fix: str, cause: str, route: Route) -> str:
+    """Where no key can stop a repeat, sending again trades a loss for one."""
+    keyless = route.idempotency == "none" and not route.may_repeat
+    if not (keyless and cause in (_NOT_RETRIED, _RECORDED_FIRST)):
+        return fix
+    return f'{fix}. With no key it may then come twice: if it may, set delivery = "at-least-once"'
+
+
 def _unqueued(places: Sequence[str]) -> str:
     return f"{places[0]} has a job that the queue has not"
 
@@ -153,7 +163,7 @@ def _has_all(writes: Sequence[Operation], shapes: set[str]) -> bool:
 
 def _not_retried(last: Operation | None) -> Advice:
     how = f"the job is given up at `{last.name}`" if last else "a call that fails is not sent again"
-    return Advice(f"{how}: retry it, with growing pauses and a limit", "a failure is not retried")
+    return Advice(f"{how}: retry it, with growing pauses and a limit", _NOT_RETRIED)
 
 
 def _still_held(places: Sequence[str], writes: Sequence[Operation]) -> Advice:
@@ -178,7 +188,7 @@ def _dropped(writes: Sequence[Operation], seen: Outcome, criteria: Criteria) -> 
             f"`{last.name}` records the work before its effect: store what is still to be sent in "
             "that transaction, and send it from there"
         )
-        return Advice(Recipe.OUTBOX.after(fix), "the work is recorded before its effect")
+        return Advice(Recipe.OUTBOX.after(fix), _RECORDED_FIRST)
     fix = (
         f"after `{last.name}` nothing says that the job is still to do: keep it, in the queue or "
         "in a table of your own, until its effects are done"

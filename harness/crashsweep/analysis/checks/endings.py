@@ -220,7 +220,8 @@ class Review:
             return Finding(INCONSISTENT, message, "add [state], and a [case] that compensates")
         if owed and not self.pairs.undone:
             lost = self._lost(f"{owed[0]} {self._shortfall(owed[0])}")
-            return replace(lost, routes=tuple(owed))
+            fix = causes.with_its_risk(lost.fix, lost.cause, self.criteria.route(owed[0]))
+            return replace(lost, fix=fix, routes=tuple(owed))
         if unreached := clean.refused - seen.refused if not self.pairs.undone else None:
             lost = self._lost(f"{min(unreached)} was never called")
             return replace(lost, routes=tuple(sorted(unreached)))
