@@ -219,9 +219,8 @@ class Review:
             message = "the job was undone, and without [state] nothing shows that this is right"
             return Finding(INCONSISTENT, message, "add [state], and a [case] that compensates")
         if owed and not self.pairs.undone:
-            lost = self._lost(f"{owed[0]} {self._shortfall(owed[0])}")
-            fix = causes.with_its_risk(lost.fix, lost.cause, self.criteria.route(owed[0]))
-            return replace(lost, fix=fix, routes=tuple(owed))
+            lost = self._lost(f"{owed[0]} {self._shortfall(owed[0])}", owed[0])
+            return replace(lost, routes=tuple(owed))
         if unreached := clean.refused - seen.refused if not self.pairs.undone else None:
             lost = self._lost(f"{min(unreached)} was never called")
             return replace(lost, routes=tuple(sorted(unreached)))
@@ -260,7 +259,7 @@ class Review:
             return causes.for_an_unrecorded_effect(self.history, self.criteria, self.seen)
         return None
 
-    def _lost(self, what: str) -> Finding:
+    def _lost(self, what: str, route: str | None = None) -> Finding:
         left = set(self.seen.stores)
         emptied = set(self._at(self.criteria.baseline.clean, "enqueued").stores) - left
         waited = f"after {spell(self.history.horizon)} and {self.history.polls:,} polls"
@@ -271,6 +270,7 @@ class Review:
         elif self.criteria.queries is not None:
             what += f" {waited}"
         fix, cause = causes.for_a_loss(self.history, self.criteria, self.seen)
+        fix = causes.with_its_risk(fix, cause, self.criteria.route(route)) if route else fix
         return Finding(LOST, what, fix, cause=cause)
 
     def _enqueue_was_hit(self) -> bool:
