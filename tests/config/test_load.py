@@ -198,5 +198,5 @@ def test_the_schema_takes_every_example_and_no_misspelt_key():
     assert examples
     for path in examples:
         validator.validate(tomllib.loads(path.read_text()))
-    for wrong in ("horizn = 1", "faults = ['kil']", "service.mongo = {}", "limit.polls = -1"):
+    for wrong in ("horizn = 1", "faults = ['kil']", "service.mango = {}", "limit.polls = -1"):
         assert not validator.is_valid(tomllib.loads(BASE + wrong))

@@ -74,7 +74,9 @@ def submit(request, tmp_path):
     launcher = LocalLauncher(loop)
     supervisor = Supervisor(target, launcher, lambda *each: (os.environ, each[2]), now, writer)
     activity = Activity(0, writer, bool, supervisor.owners)
-    scheduler = Scheduler(RealClock(loop, None), now, activity, supervisor, Trigger(now, writer))
+    scheduler = Scheduler(
+        RealClock(loop, None), now, activity, supervisor, Trigger(now, writer), bool
+    )
 
     def submit(behaviour):
         source, said = request.param(supervisor, scheduler, behaviour), []
