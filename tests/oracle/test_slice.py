@@ -22,7 +22,7 @@ def assert_agrees(comparison):
 
 
 @pytest.mark.parametrize(
-    "index", [pytest.param(n, marks=[pytest.mark.slow] * (n != 1)) for n in range(WORKERS)]
+    "index", [pytest.param(n, marks=[pytest.mark.slow] * (n != 2)) for n in range(WORKERS)]
 )
 def test_a_drawn_worker_is_judged_as_the_model_says(index):
     assert_agrees(examine(drawn(WORKERS, SEED)[index], ["default"]))

@@ -80,6 +80,7 @@ def test_a_commit_is_named_for_its_writes_and_a_conflict_runs_them_again(server)
     assert server.query("stock.find({}, {units: 1})") == [[-1]]
 
 
+@pytest.mark.slow
 def test_a_retryable_write_gets_past_an_election(server):
     elections = iter([True])
     with relayed(server, lambda _: next(elections, False), user="crashsweep") as (db, names):
