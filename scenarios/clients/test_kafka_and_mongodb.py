@@ -119,7 +119,9 @@ def test_a_transaction_and_a_change_stream_of_nodes_driver_are_followed():
 WRITTEN_IN = {
     "kafka": (
         'address = "broker:9092"',
-        "from confluent_kafka import Producer; p = Producer({'bootstrap.servers': 'broker:9092'})\n"
+        "import os, confluent_kafka\n"
+        "tls = {'security.protocol': 'ssl', 'ssl.ca.location': os.environ['SSL_CERT_FILE']}\n"
+        "p = confluent_kafka.Producer({'bootstrap.servers': 'broker:9092'} | tls)\n"
         "p.produce('orders', job); sys.exit(p.flush(30))",
         "kafka Produce orders",
     ),
