@@ -5,6 +5,8 @@ import struct
 
 import pytest
 
+from crashsweep.analysis.baseline.traffic import Sent
+from crashsweep.model.exchange import Description, Message
 from crashsweep.stores.kafka import apis
 from crashsweep.stores.kafka.describe import describe
 from crashsweep.stores.kafka.framer import KafkaFramer
@@ -62,6 +64,14 @@ def test_an_attempt_at_a_topic_that_is_being_made_does_not_count():
         "void",
         "error",
     ]
+
+
+def test_of_a_drivers_requests_only_a_join_is_kept_from_the_calendar():
+    def kinds(said):
+        return Sent(Message(()), said, "key", (), True, True).kinds()
+
+    assert kinds(play(Groups(), k.join())[0]) == set()
+    assert kinds(Description("a", "a", "a", "", by_driver=True)) == {("key",)}
 
 
 def test_a_step_keeps_a_session_only_while_its_member_is_heard():

@@ -68,6 +68,8 @@ class Description(NamedTuple):
     plain: str = ""
     # The shape of a commit's writes alone. A process reads some things only in its first job.
     written: str | None = None
+    # It asks for a place in a group, as a client does after each long step of the clock.
+    joins: bool = False
 
 
 @dataclass(frozen=True, slots=True)

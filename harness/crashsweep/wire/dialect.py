@@ -79,6 +79,7 @@ class Dialect:
             locks=not end and any(part.locks for part in parts),
             by_driver=bool(parts) and all(part.by_driver for part in parts),
             plain=plain,
+            joins=bool(parts) and all(part.joins for part in parts),
             written=shaped(writes) if writes else None,
         )
 

@@ -31,9 +31,9 @@ class Sent(NamedTuple):
     def kinds(self) -> set[RequestKind]:
         """The request, and each of its flags: one statement or script may serve many purposes.
 
-        What a driver sends by itself, as it reconnects, recovers no job.
+        A request to join a group comes with our own steps, and by no minute or count.
         """
-        if self.description.by_driver:
+        if self.description.joins:
             return set()
         args = enumerate(arg for command in self.message.commands for arg in command.args)
         flags = ((self.key, str(at), arg) for at, arg in args if len(arg) == 1 or is_word(arg[:25]))

@@ -13,9 +13,8 @@ def describe(command: Command) -> Description:
     asks = verb in (apis.FETCH.name, apis.JOIN_GROUP.name)
     name = verb if asks else mask(" ".join([verb, *rest[:1]]))
     by_driver = verb in (apis.END_TXN.name, apis.JOIN_GROUP.name)
-    return Description(
-        name, name, text, data_of(command), verb == apis.FETCH.name, False, by_driver
-    )
+    said = Description(name, name, text, data_of(command), reads=verb == apis.FETCH.name)
+    return said._replace(by_driver=by_driver, joins=verb == apis.JOIN_GROUP.name)
 
 
 def named_by_reply(command: Command, reply: Reply) -> str | None:
