@@ -95,7 +95,7 @@ def produce(client: Client, name: str, index: int, batch: bytes) -> Fields:
 
 
 def _same(one: Topic, other: Topic | None) -> bool:
-    return bool(other) and _outline(one) == _outline(other or one)
+    return other is not None and _outline(one) == _outline(other)
 
 
 def _outline(topic: Topic) -> object:
