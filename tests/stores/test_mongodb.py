@@ -125,6 +125,14 @@ def test_a_restore_puts_back_types_order_and_indexes(server):
     server.contents({})
 
 
+def test_a_job_is_found_in_a_big_collection_that_it_has_made(server):
+    start = server.contents({})
+    with relayed(server) as (db, _):
+        db.made.insert_many({"_id": n, "note": JOB * (n == 7)} for n in range(MAX_ROWS + 5))
+    assert not server.contents(start)["made"].whole
+    assert [place for place, _ in server.traces([JOB], start)] == ["made"]
+
+
 def pass_time(server, *moments):
     for moment in moments:
         if server.is_behind(moment):

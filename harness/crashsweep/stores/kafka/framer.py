@@ -127,22 +127,8 @@ class KafkaFramer(Framer):
 
     def _request(self, frame: bytes) -> Outgoing:
         key, version, number = struct.unpack_from("!hhi", frame, 4)
-        api = apis.BY_KEY.get(key)
-        if key in apis.REFUSED:
-            raise WireError(apis.REFUSED[key])
-        if not 0 <= key <= apis.LAST_KEY:
-            raise WireError(f"the client sent a request of an unknown kind, with the API key {key}")
-        if api and api.versions and version not in api.versions:
-            raise WireError(
-                f"the client sent version {version} of {api.name}, and only {api.versions[0]} to "
-                f"{api.versions[-1]} are known. Let it ask the broker for its versions"
-            )
-        if api is apis.FIND_COORDINATOR and not api.asked(version, frame).get("kind"):
-            self._groups.consumers.setdefault(self._ours, Consumer())
-        consumer = self._groups.consumers.get(self._ours)
-        if api is apis.LIST_OFFSETS and consumer:
-            asked = _partitions(api.asked(version, frame))
-            consumer.asked |= {(topic, each["time"]) for (topic, _), each in asked}
+        api = _known(key, version)
+        consumer = self._consumer(api, version, frame)
         if api is apis.METADATA and version >= 4 and consumer:
             frame = api.with_byte(version, frame, "create", 1)
         read = api and (api.versions or api is apis.METADATA)
@@ -152,6 +138,16 @@ class KafkaFramer(Framer):
         if not (request.message and request.message.kind == "send"):
             self._awaited[number] = request
         return Outgoing(frame, request.message)
+
+    def _consumer(self, api: Api | None, version: int, frame: bytes) -> Consumer | None:
+        """The client is one once it has looked for a group. Notes where it asks to start."""
+        if api is apis.FIND_COORDINATOR and not api.asked(version, frame).get("kind"):
+            self._groups.consumers.setdefault(self._ours, Consumer())
+        consumer = self._groups.consumers.get(self._ours)
+        if api is apis.LIST_OFFSETS and consumer:
+            asked = _partitions(api.asked(version, frame))
+            consumer.asked |= {(topic, each["time"]) for (topic, _), each in asked}
+        return consumer
 
     def _message(self, api: Api, asked: Fields) -> Message | None:
         transaction, transactions = asked.get("transaction"), self._groups.transactions
@@ -256,6 +252,21 @@ class KafkaFramer(Framer):
             groups.changed |= not names <= groups.topics[group]
             groups.topics[group] |= names
             groups.consumers.setdefault(self._ours, Consumer()).groups.add(group)
+
+
+def _known(key: int, version: int) -> Api | None:
+    """None is a request that passes unread. One that could hide a point is refused."""
+    if key in apis.REFUSED:
+        raise WireError(apis.REFUSED[key])
+    if not 0 <= key <= apis.LAST_KEY:
+        raise WireError(f"the client sent a request of an unknown kind, with the API key {key}")
+    api = apis.BY_KEY.get(key)
+    if api and api.versions and version not in api.versions:
+        raise WireError(
+            f"the client sent version {version} of {api.name}, and only {api.versions[0]} to "
+            f"{api.versions[-1]} are known. Let it ask the broker for its versions"
+        )
+    return api
 
 
 def _partitions(fields: Fields) -> Iterator[tuple[Partition, Fields]]:

@@ -162,7 +162,7 @@ class MongodbServer(ConnectedServer[Client]):
     def contents(self, start: Mapping[str, Stored]) -> dict[str, Stored]:
         layout, found = self._now(), {}
         if not start:
-            self._start = {n: each for n, each in layout.items() if len(each.documents) > MAX_ROWS}
+            self._start = dict(filter(self._big_from_the_start, layout.items()))
         for name, collection in layout.items():
             read = list(self._worth_reading(name, collection))
             whole = len(read) <= MAX_ROWS
@@ -170,6 +170,11 @@ class MongodbServer(ConnectedServer[Client]):
             if rows := [*counted, *(map(_row, read) if whole else ())]:
                 found[self._place(name)] = Stored(rows, whole=whole)
         return found
+
+    def _big_from_the_start(self, named: tuple[Name, Collection]) -> bool:
+        """An empty `start` is also that of a run on a database that `setup` left empty."""
+        big = len(named[1].documents) > MAX_ROWS
+        return big and any(named in layout.items() for layout in self._snapshots.values())
 
     def _worth_reading(self, name: Name, collection: Collection) -> Iterator[bytes]:
         old = self._start[name].documents if name in self._start else {}
