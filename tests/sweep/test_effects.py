@@ -44,6 +44,12 @@ def test_a_clean_run_that_repeats_an_effect_fails_unless_that_is_expected(tmp_pa
     assert meant.verdict == "pass"
 
 
+def test_a_repeat_that_only_the_last_recorded_job_makes_fails_the_clean_run(tmp_path):
+    report = sweep(write(tmp_path, "twice-the-third-time no-key"), "http-429")
+    assert (report.verdict, report.trials) == ("fail", ())
+    assert report.problems[0].message.startswith("duplicate-effect: with no fault at all")
+
+
 def test_stock_that_is_taken_twice_fails_with_no_query(tmp_path):
     report = sweep(write(tmp_path, "takes-stock"), "http-429")
     assert (report.verdict, list(found(report))) == ("fail", ["state-differs"])

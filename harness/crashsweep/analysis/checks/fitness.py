@@ -78,9 +78,14 @@ def flaws(
 
 
 def _repeats(expect: Expect, criteria: Criteria) -> Iterator[Flaw]:
-    for history in (criteria.baseline.clean, criteria.baseline.repeats[0]):
+    baseline = criteria.baseline
+    for history in (baseline.clean, baseline.repeats[0], baseline.second):
         outcomes = criteria.outcomes(history)
-        for outcome, patterns in zip(outcomes, criteria.patterns, strict=True):
+        seen = list(zip(outcomes, criteria.patterns, strict=True))
+        if history is baseline.second and (later := criteria.with_later_calls(history)[1]):
+            # A repeat that comes by chance may have spared the first job, twice.
+            seen = [(later, criteria.patterns[0])]
+        for outcome, patterns in seen:
             # Calls that name no job may come once from each.
             allowed = len(outcomes) - 1 if outcome.job is NOBODY else 1
             for calls in repeats_in_clean(outcome, patterns, history):
@@ -165,6 +170,9 @@ def notes(target: Target, criteria: Criteria) -> Iterator[str]:
             yield f"{route} is not declared, so it is assumed to be naturally idempotent"
     if criteria.clean[-1].effects:
         yield "some effects do not say which job made them, so those are counted together"
+    late = criteria.baseline.idle_profile.late_readers.values()
+    for group in sorted({group for readers in late for group, _, _ in readers}):
+        yield f"{group} skips what came before it first joined, so it is taken to have joined early"
     if criteria.baseline.next_cycle < math.inf:
         yield "the job has its effects anew each day, so a trial watches a third of a day"
     if not traceable(criteria.baseline):
