@@ -22,6 +22,12 @@ if not job then return nil end
 redis.call('ZADD', KEYS[1], ARGV[2], job)
 return {job, redis.call('HINCRBY', 'attempts', job, 1)}
 """
+REAP = """
+if ARGV[1] ~= KEYS[1] or ARGV[2] == '0' then return end
+for _, job in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
+  redis.call('ZADD', KEYS[1], 0, job)
+end
+"""
 ACKNOWLEDGE = "redis.call('ZREMRANGEBYSCORE', KEYS[1], 1, 'inf') return redis.call('INCR', 'acks')"
 
 
@@ -181,6 +187,13 @@ def once_for_each_copy(job, attempt):
         charge(job, attempt)
 
 
+def twice_the_third_time(job, attempt):
+    with open("tosses", "a") as tosses:  # noqa: PTH123
+        count = tosses.tell()
+        tosses.write(".")
+    (twice if count == 2 else charge)(job, attempt)
+
+
 def twice(job, attempt):
     charge(job, attempt)
     charge(job, attempt)
@@ -266,7 +279,7 @@ CHARGES = {
     for each in (
         zeroes, fails_over, stamps, picks_a_region, once_for_each_copy, twice, takes_stock,
         limits_its_rate, shows_secrets, warms_a_cache, computes, forks, loses_a_race_once,
-        looks_up_carelessly, calls_a_vendor, reads_a_stream,
+        looks_up_carelessly, calls_a_vendor, reads_a_stream, twice_the_third_time,
     )
 }  # fmt: skip
 
@@ -365,6 +378,13 @@ def put_back():
             redis("ZADD", "jobs", 0, key.partition(":")[2])
 
 
+def put_back_by_turns(polls):
+    """One request serves each of several queues, and the job's is the last."""
+    turn, due = divmod(polls, 30)
+    queue = "jobs" if turn % 80 == 79 else "others"
+    redis("EVAL", REAP, 1, "jobs", queue, int(not due))
+
+
 def acknowledge_in_the_background():
     """As a consumer that commits its offsets on a timer does, whatever has become of the jobs."""
     own = Redis()
@@ -422,6 +442,8 @@ def work():
                 put_back()
             if polls % int(os.environ.get("EVERY", "1000000000")) == 0:
                 put_back()
+            if "many-queues" in TRAITS:
+                put_back_by_turns(polls)
             if unsure and polls % 500 == 0:
                 perform(unsure.pop(), 2)
             if claimed := claim():

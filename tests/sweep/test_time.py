@@ -69,6 +69,14 @@ def test_recovery_by_a_count_or_by_the_time_of_day_is_seen(tmp_path, recovery, t
 
 
 @virtual
+@pytest.mark.slow
+def test_recovery_by_a_count_is_waited_for_on_each_queue(tmp_path):
+    path = write(tmp_path, "no-key no-expiry many-queues", env={"POLL": "5"})
+    report = sweep(path, "kill", points=(CHARGE,))
+    assert found(report) == {"duplicate-effect": [f"kill after {CHARGE}"]}
+
+
+@virtual
 def test_a_repeat_from_memory_by_a_count_is_seen_and_so_is_a_recovery(tmp_path):
     path = write(tmp_path, "remembers no-key", env=SELDOM)
     report = sweep(path, "http-500")

@@ -1,6 +1,7 @@
 """The long watch of an idle worker, which hears the requests that no timer brings."""
 
 import math
+from collections import Counter
 
 from crashsweep.analysis.baseline.traffic import Sent
 from crashsweep.faults.context import never
@@ -8,7 +9,7 @@ from crashsweep.lane import calendar
 from crashsweep.lane.idle_run import IdleScript
 from crashsweep.lane.run import Run
 from crashsweep.lane.watch import Polls
-from crashsweep.model.baseline import RequestKind, Watched
+from crashsweep.model.baseline import Errand, RequestKind, Watched
 from crashsweep.model.history import JobStatus
 from crashsweep.model.thresholds import STARTING
 from crashsweep.relay.connection import Connection
@@ -22,16 +23,19 @@ class IdleWatch(IdleScript):
         self._polling, self._polls = polling, Polls(run, 0)
         self._from, self._last_minute = math.inf, 0
         self._heard: dict[RequestKind, set[int]] = {}
+        self._errands: Counter[Errand] = Counter()
 
     def record(self) -> Watched:
         self._run.play(self, self._play())
-        return Watched(self._profile(), self._heard, self._last_minute)
+        errands = frozenset(errand for errand, times in self._errands.items() if times > 1)
+        return Watched(self._profile(), self._heard, self._last_minute, errands)
 
     def sent(self, connection: Connection, sent: Sent) -> None:
         scheduled = connection.role in self._run.sandbox.target.schedules
         if self._run.now >= self._from and (scheduled or self._as_meant):
             for kind in sent.kinds() - self._run.classifier.profile.regular:
                 self._heard.setdefault(kind, set()).add(self._minute)
+                self._errands[kind, sent.subject()] += 1
 
     @property
     def _minute(self) -> int:

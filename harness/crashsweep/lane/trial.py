@@ -138,7 +138,7 @@ class TrialScript(Script):
             else:
                 self._stopped_early = True
         elif run.sandbox.fast:
-            if counting := self._watch.begin_round():
+            if counting := self._watch.begin_round(last=True):
                 await run.scheduler.until(lambda: not self._watch.counting, run.horizon)
             # What the last long step or those polls have set going is seen through.
             if counting or run.now - run.writer.last_moved < FINE:

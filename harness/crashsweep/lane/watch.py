@@ -13,7 +13,7 @@ from crashsweep.lane import calendar
 from crashsweep.lane.messages import Care
 from crashsweep.lane.run import Run
 from crashsweep.model import thresholds
-from crashsweep.model.baseline import Baseline, RequestKind
+from crashsweep.model.baseline import Baseline, Errand, RequestKind
 from crashsweep.model.exchange import CALLS
 from crashsweep.model.history import Action, Idle, JobStatus, Observation
 from crashsweep.model.thresholds import FINE
@@ -78,7 +78,7 @@ class Watch:
         self._status: JobStatus | None = None
         self._polls = Polls(run, care.polls)
         # The counted requests that a round of polls waits for, and when the next round begins.
-        self._awaited: set[RequestKind] = set()
+        self._awaited: set[RequestKind | Errand] = set()
         self._round, self._next_round = self._polls, thresholds.FIRST_ROUND
         # The quiet spans that a long step covered, and at whose end the job moved.
         self.windows: set[tuple[float, float]] = set()
@@ -97,7 +97,8 @@ class Watch:
 
     def sent(self, sent: Sent) -> None:
         if self._awaited:
-            self._awaited -= sent.kinds()
+            kinds = sent.kinds() & self._profile.counted.keys()
+            self._awaited -= {*kinds, *((kind, sent.subject()) for kind in kinds)}
 
     def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
         call = connection.service in CALLS
@@ -113,10 +114,14 @@ class Watch:
         if (gap := now - beat.last) >= FINE / 2:
             beat.last, beat.gap, beat.shortest = now, gap, min(gap, beat.shortest)
 
-    def begin_round(self) -> bool:
-        """Poll until each counted request has come, if there are any and the job is not over."""
-        if self._profile.counted and not (self.missed or self._awaited or self._over()):
-            self._awaited = set(self._profile.counted)
+    def begin_round(self, *, last: bool = False) -> bool:
+        """Poll until each counted request has come, if there are any and the job is not over.
+
+        The one that came may have been for another queue, so the `last` round waits for each.
+        """
+        profile = self._profile
+        if profile.counted and (last or not self._awaited) and not (self.missed or self._over()):
+            self._awaited = {*profile.counted, *(profile.errands if last else ())}
             self._round = Polls(self._run, self._run.sandbox.target.limits.polls)
         return self.counting
 
@@ -169,7 +174,8 @@ class Watch:
 
     def _for_counts(self, status: JobStatus | None) -> float:
         if self._awaited and self._round.over:
-            recurring = any(self._profile.counted[kind] > 1 for kind in self._awaited)
+            counted = self._profile.counted.items()
+            recurring = any(minutes > 1 for kind, minutes in counted if kind in self._awaited)
             self.missed, self._awaited = self._round.given and recurring, set()
             self._next_round = math.inf
         elif status and self._lasted >= self._next_round:

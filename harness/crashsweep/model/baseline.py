@@ -11,6 +11,8 @@ from crashsweep.model.plan import Point
 Trace = tuple[str, str, str]
 # A request's role and shape, alone or with the place and the value of one of its flags.
 RequestKind = tuple[str, ...]
+# One such, with the names among its arguments. A worker may count for each of its queues apart.
+Errand = tuple[RequestKind, tuple[str, ...]]
 # A group that reads only what comes after it has first joined: its name, its topic, and how many
 # partitions that has.
 LateReader = tuple[str, str, int]
@@ -49,6 +51,8 @@ class IdleProfile:
     minutes: frozenset[int] = frozenset()
     counted: dict[RequestKind, int] = field(default_factory=dict)
     regular_for: float = math.inf
+    # Those of the counted requests that have come more than once.
+    errands: frozenset[Errand] = frozenset()
     # The time between two polls, and how often a loop must wake to make one.
     pace: float = 1
     wakings: int = 1
@@ -71,6 +75,8 @@ class Watched:
     # The minutes since 1970 in which each request came that is not regular.
     heard: dict[RequestKind, set[int]]
     last_minute: int
+    # Of those requests, the ones that came more than once.
+    errands: frozenset[Errand] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ def with_rhythm(
         polling.profile,
         minutes=frozenset(at % _MINUTES_A_DAY for at in minutes),
         counted=counted,
+        errands=frozenset(errand for errand in polling.errands if errand[0] in counted),
         regular_for=(min(minutes, default=math.inf) + 1) * 60 - epoch,
     )
 

@@ -5,14 +5,14 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from crashsweep.analysis.baseline import jobs as ids
-from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask_learned
+from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask, mask_learned
 from crashsweep.model.baseline import IdleProfile, RequestKind
 from crashsweep.model.exchange import CALLS, Call, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
 from crashsweep.model.plan import WORKER
 
-MAX_LEARNED = 50_000
+MAX_LEARNED, LONGEST_NAME = 50_000, 200
 _OF_A_JOB = " +job"
 
 
@@ -38,6 +38,11 @@ class Sent(NamedTuple):
         args = enumerate(arg for command in self.message.commands for arg in command.args)
         flags = ((self.key, str(at), arg) for at, arg in args if len(arg) == 1 or is_word(arg[:25]))
         return {(self.key,), *flags}
+
+    def subject(self) -> tuple[str, ...]:
+        """The arguments that hold no id, number or time, such as the name of a queue."""
+        args = (arg for command in self.message.commands for arg in command.args)
+        return tuple(arg for arg in args if len(arg) < LONGEST_NAME and mask(arg) == arg)
 
 
 class Answered(NamedTuple):
