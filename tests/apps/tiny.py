@@ -23,7 +23,7 @@ redis.call('ZADD', KEYS[1], ARGV[2], job)
 return {job, redis.call('HINCRBY', 'attempts', job, 1)}
 """
 REAP = """
-if ARGV[1] ~= KEYS[1] or ARGV[2] == '0' then return end
+if ARGV[3] ~= KEYS[1] or ARGV[4] == '0' then return end
 for _, job in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
   redis.call('ZADD', KEYS[1], 0, job)
 end
@@ -379,10 +379,9 @@ def put_back():
 
 
 def put_back_by_turns(polls):
-    """One request serves each of several queues, and the job's is the last."""
-    turn, due = divmod(polls, 30)
-    queue = "jobs" if turn % 80 == 79 else "others"
-    redis("EVAL", REAP, 1, "jobs", queue, int(not due))
+    """One request serves each of two queues, and seldom has the flag on the job's."""
+    for queue, every in (("others", 30), ("jobs", 2500)):
+        redis("EVAL", REAP, 1, "jobs", "reap", time.time(), queue, int(polls % every == 0))
 
 
 def acknowledge_in_the_background():
