@@ -1,11 +1,15 @@
 """What the stores hold, with no query."""
 
+from dataclasses import replace
+
 import pytest
 
 from crashsweep.analysis.baseline import digests
-from crashsweep.analysis.baseline.writers import writers
+from crashsweep.analysis.baseline.writers import differences, writers
 from crashsweep.analysis.checks.judge import judge
+from crashsweep.analysis.checks.stored import state_differs
 from crashsweep.model.baseline import Change, IdleProfile, Recording
+from crashsweep.model.history import Operation
 from tests.analysis.histories import JOB, at, criteria_of, history, place, told, with_contents
 
 NOW, ORDERS = 1_800_000_000, "postgres orders"
@@ -99,6 +103,29 @@ def test_a_column_is_the_queues_by_who_writes_it_and_not_by_its_name(by, step, q
     against = written_by(by, step, queue=queue)
     assert (told(leaving(order(attempts="2")), against) == "complete") == excused
     assert "total = 10" in told(leaving(order(total="10")), against)
+
+
+def test_a_count_of_the_queues_that_begins_at_no_cell_is_compared_only_if_its_write_differs():
+    start = [{"id": JOB}]
+
+    def run(made, writes=1):
+        done = leaving({"id": JOB, "made": made} if made else start[0], start=start)
+        finish = Operation(0, "worker 1", "worker", "redis", "finish", "", "", "finish", "data")
+        return replace(done, events=(*[finish] * writes, *done.events))
+
+    clean = run("1")
+    [(_, columns)] = differences(clean.contents("enqueued"), clean.contents("final"))
+    change = Change(ORDERS, "finish", "job", columns)
+    recording = Recording(clean, (), frozenset(), 0, 0, queue={ORDERS}, changes=(change,))
+    against = criteria_of(clean, clean)
+    against = against.with_baseline(written=writers(IdleProfile(), [recording], ()))
+
+    def said(trial):
+        return [complaint.message for complaint in state_differs(trial, against)]
+
+    assert said(run("2")) == []
+    assert "made = 2" in said(run("2", writes=2))[0]
+    assert "a clean run leaves 1" in said(run(None, writes=0))[0]
 
 
 def test_ids_times_and_attempts_are_not_of_the_substance_and_a_number_is():

@@ -49,6 +49,9 @@ def _step(
     if len(old) != len(new) or any(time and near[0] <= time <= near[1] for time in fresh):
         return None
     then, now = total(old, name), total(new, name)
+    if now == 1 and not _values(old, name):
+        # A count may begin at a cell that is not there.
+        return 1
     return None if then is None or now is None else now - then
 
 

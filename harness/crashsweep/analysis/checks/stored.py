@@ -113,12 +113,13 @@ class _Place:
         def more_writes(column: str) -> list[int]:
             return [seen.writes[s] - clean.writes[s] for s in self.written.columns[column]]
 
-        # Unless the job's own write was repeated, it is the recovery that has counted.
-        columns = [
-            column
-            for column in self.columns
-            if column not in self.written.counters or max(more_writes(column), default=0) > 0
-        ]
+        def counted_by_recovery(column: str) -> bool:
+            """The job's own write was not repeated. Nor left out, if the 1 may be a flag."""
+            more = max(more_writes(column), default=0)
+            may_be_a_flag = total(self.rows(clean.start), column) is None
+            return column in self.written.counters and (more == 0 if may_be_a_flag else more <= 0)
+
+        columns = [column for column in self.columns if not counted_by_recovery(column)]
         others = [(self.rows(run.end), span_of(run.history), to(run)) for run in repeats]
         times = Times.learn((wanted, span_of(clean.history)), others)
         fits = times.fits(to(seen), span_of(seen.history))
