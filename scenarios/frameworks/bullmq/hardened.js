@@ -11,7 +11,7 @@ if (order) {
   queue.add("charge", { order }, retries).then(() => queue.close());
 } else {
   const charge = ({ data }) => postCharge(data.order, `order-${data.order}`);
-  const worker = new Worker("charges", charge, { connection });
+  const worker = new Worker("charges", charge, { connection, maxStalledCount: 5 });
   worker.on("error", console.error);
   process.on("SIGTERM", () => worker.close());
 }
