@@ -176,9 +176,7 @@ def stamps(job, attempt):
 
 def picks_a_region(job, attempt):
     """The same for the three jobs that are recorded, and then by turns."""
-    with open("tosses", "a") as tosses:  # noqa: PTH123
-        count = tosses.tell()
-        tosses.write(".")
+    count = earlier_tosses()
     charge(job, attempt, region="west" if count > 2 and count % 2 else "east")
 
 
@@ -188,10 +186,7 @@ def once_for_each_copy(job, attempt):
 
 
 def twice_the_third_time(job, attempt):
-    with open("tosses", "a") as tosses:  # noqa: PTH123
-        count = tosses.tell()
-        tosses.write(".")
-    (twice if count == 2 else charge)(job, attempt)
+    (twice if earlier_tosses() == 2 else charge)(job, attempt)
 
 
 def twice(job, attempt):
@@ -284,10 +279,16 @@ CHARGES = {
 }  # fmt: skip
 
 
-def toss():
-    """False, true, false and so on, across runs."""
+def earlier_tosses():
+    """0, 1, 2 and so on, across runs."""
     with open("tosses", "a") as tosses:  # noqa: PTH123
-        return tosses.tell() % 2 == tosses.write(".")
+        count = tosses.tell()
+        tosses.write(".")
+    return count
+
+
+def toss():
+    return earlier_tosses() % 2 == 1
 
 
 def ship(job, attempt, charge):

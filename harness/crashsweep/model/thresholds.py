@@ -45,6 +45,8 @@ JUMP, JUMPS = 7 * 3600 + 37 * 60 + 17.0, 3
 HEAD_START = 660.0
 # An argument with more values than this is data, and no flag.
 FLAG_VALUES = 4
+# One this long is no name of a queue.
+LONGEST_NAME = 200
 
 # --- Waiting for a process.
 

@@ -11,8 +11,9 @@ from crashsweep.model.exchange import CALLS, Call, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
 from crashsweep.model.plan import WORKER
+from crashsweep.model.thresholds import LONGEST_NAME
 
-MAX_LEARNED, LONGEST_NAME = 50_000, 200
+MAX_LEARNED = 50_000
 _OF_A_JOB = " +job"
 
 

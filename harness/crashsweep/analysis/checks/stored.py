@@ -115,9 +115,11 @@ class _Place:
 
         def counted_by_recovery(column: str) -> bool:
             """The job's own write was not repeated. Nor left out, if the 1 may be a flag."""
+            if column not in self.written.counters:
+                return False
             more = max(more_writes(column), default=0)
             may_be_a_flag = total(self.rows(clean.start), column) is None
-            return column in self.written.counters and (more == 0 if may_be_a_flag else more <= 0)
+            return more == 0 if may_be_a_flag else more <= 0
 
         columns = [column for column in self.columns if not counted_by_recovery(column)]
         others = [(self.rows(run.end), span_of(run.history), to(run)) for run in repeats]
