@@ -25,6 +25,7 @@ MISTAKES = {
         "lane/trial.py",
         "    def _over(self) -> bool:\n",
         "    def _over(self) -> bool:\n"
+        "        from crashsweep.lane import observe\n"
         "        run = self._run\n"
         "        if not (self._active or run.supervisor.live()):\n"
         "            return observe.traces(run.sandbox, run.jobs.all) in self._baseline.rests\n",

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from crashsweep.analysis.baseline.likeness import (
     ABSENT,
@@ -50,12 +51,14 @@ class _Run:
         return writes_of(self.history)
 
 
+def _writes(history: History) -> list[Operation]:
+    every = history.each(Operation)
+    return [op for op in every if not (op.reads or op.pending or op.call or op.reply == "error")]
+
+
 def writes_of(history: History) -> Counter[str]:
     """By shape."""
-    every = history.each(Operation)
-    return Counter(
-        op.shape for op in every if not (op.reads or op.pending or op.call or op.reply == "error")
-    )
+    return Counter(op.shape for op in _writes(history))
 
 
 def writes_as_usual(history: History, baseline: Baseline) -> bool:
@@ -114,12 +117,14 @@ class _Place:
             return [seen.writes[s] - clean.writes[s] for s in self.written.columns[column]]
 
         def counted_by_recovery(column: str) -> bool:
-            """The job's own write was not repeated. Nor left out, if the 1 may be a flag."""
-            if column not in self.written.counters:
+            """The job's own write came as usual and last, and left more than it would set."""
+            if column not in self.written.counters or any(more_writes(column)):
                 return False
-            more = max(more_writes(column), default=0)
-            may_be_a_flag = total(self.rows(clean.start), column) is None
-            return more == 0 if may_be_a_flag else more <= 0
+            own = self.written.columns[column]
+            later = takewhile(lambda op: op.shape not in own, reversed(_writes(seen.history)))
+            if any(op.jobs and op.shape not in clean.writes for op in later):
+                return False
+            return (total(rows, column) or 0) > (total(wanted, column) or 0)
 
         columns = [column for column in self.columns if not counted_by_recovery(column)]
         others = [(self.rows(run.end), span_of(run.history), to(run)) for run in repeats]
