@@ -65,6 +65,15 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     assert job_status(clean.events[:1], (), baseline, escalated=False) == "waiting"
 
 
+def test_a_finished_job_that_has_been_tidied_away_is_done_and_an_unfinished_one_is_gone():
+    enqueued, left = history("").observed("enqueued"), (("redis", "results", "*"),)
+    clean = replace(history(""), events=(enqueued, write(0), write(0.1)))
+    recording = Recording(clean, ((3, left),), frozenset(), 0, 0)
+    baseline = build_baseline(IdleProfile(), recording, recording)
+    assert job_status(clean.events, (), baseline, escalated=False) == "done"
+    assert job_status(clean.events[:2], (), baseline, escalated=False) == "gone"
+
+
 def test_a_call_that_was_held_up_does_not_reopen_a_job_that_another_attempt_finished():
     call = replace(write(0, "POST /charges"), service="provider", call=1)
     clean = replace(history(""), events=(call, write(0.1)))

@@ -33,6 +33,18 @@ def test_the_two_watches_tell_the_calendar_from_a_count(slow, fast, minutes, cou
     assert learnt(*({REAP: heard} if heard else {} for heard in (slow, fast))) == (minutes, counted)
 
 
+@pytest.mark.parametrize(
+    ("times", "awaited"),
+    [({"mail": 5, "pay": 1}, {"mail", "pay"}), ({"pay": 5}, set()), ({"abc": 1, "xyz": 1}, set())],
+    ids=["by turns", "always the same", "never the same"],
+)
+def test_a_counted_request_is_awaited_for_each_name_that_takes_a_turn(times, awaited):
+    errands = {(REAP, (name,)): count for name, count in times.items()}
+    day = Watched(IdleProfile(), {}, START + 240)
+    polls = Watched(IdleProfile(), {REAP: {579, 629, 679}}, START + 240, errands)
+    assert {name for _, (name,) in with_rhythm(day, polls, START * 60, ()).errands} == awaited
+
+
 def test_what_cron_runs_cannot_count():
     assert learnt({}, {REAP: {583}}, ["worker"]) == ({583}, set())
 

@@ -8,7 +8,7 @@ from crashsweep.analysis.baseline import digests
 from crashsweep.analysis.baseline.writers import differences, writers
 from crashsweep.analysis.checks.judge import judge
 from crashsweep.analysis.checks.stored import state_differs
-from crashsweep.model.baseline import Change, IdleProfile, Recording
+from crashsweep.model.baseline import ROWS, Change, IdleProfile, Recording
 from crashsweep.model.history import Operation
 from tests.analysis.histories import JOB, at, criteria_of, history, place, told, with_contents
 
@@ -105,27 +105,35 @@ def test_a_column_is_the_queues_by_who_writes_it_and_not_by_its_name(by, step, q
     assert "total = 10" in told(leaving(order(total="10")), against)
 
 
-def test_a_count_of_the_queues_that_begins_at_no_cell_is_compared_only_if_its_write_differs():
-    start = [{"id": JOB}]
+@pytest.mark.parametrize("first", [{}, {"made": "0"}], ids=["from no cell", "from zero"])
+@pytest.mark.parametrize(
+    ("made", "writes", "excused"),
+    [
+        ("2", "retry finish", True),
+        ("2", "finish finish", False),
+        ("2", "finish fail", False),
+        ("2", "fail", False),
+        ("0", "retry finish", False),
+        ("0", "", False),
+    ],
+)
+def test_a_count_in_the_queues_table_is_told_from_a_flag_by_its_writes(
+    first, made, writes, excused
+):
+    def run(made, writes):
+        done = leaving({"id": JOB, "made": made}, start=[{"id": JOB, **first}])
+        where = 0, "worker 1", "worker", "redis"
+        sent = (Operation(*where, w, "", "", w, "data", jobs=(0,)) for w in writes.split())
+        return replace(done, events=(*sent, *done.events))
 
-    def run(made, writes=1):
-        done = leaving({"id": JOB, "made": made} if made else start[0], start=start)
-        finish = Operation(0, "worker 1", "worker", "redis", "finish", "", "", "finish", "data")
-        return replace(done, events=(*[finish] * writes, *done.events))
-
-    clean = run("1")
+    clean = run("1", "finish")
     [(_, columns)] = differences(clean.contents("enqueued"), clean.contents("final"))
     change = Change(ORDERS, "finish", "job", columns)
     recording = Recording(clean, (), frozenset(), 0, 0, queue={ORDERS}, changes=(change,))
     against = criteria_of(clean, clean)
     against = against.with_baseline(written=writers(IdleProfile(), [recording], ()))
-
-    def said(trial):
-        return [complaint.message for complaint in state_differs(trial, against)]
-
-    assert said(run("2")) == []
-    assert "made = 2" in said(run("2", writes=2))[0]
-    assert "a clean run leaves 1" in said(run(None, writes=0))[0]
+    said = [complaint.message for complaint in state_differs(run(made, writes), against)]
+    assert said == ([] if excused else [f"{ORDERS} has made = {made}, but a clean run leaves 1"])
 
 
 def test_ids_times_and_attempts_are_not_of_the_substance_and_a_number_is():
@@ -135,3 +143,32 @@ def test_ids_times_and_attempts_are_not_of_the_substance_and_a_number_is():
 
     assert digest("999888777", salt="z", at=str(NOW + 99), attempts="2") == digest()
     assert digest(total="6") != digest()
+
+
+def substance_of(changes, clean, *, flags=False):
+    """Gives the digest of any rows of the queue's table, to which a clean run does that."""
+    made = tuple(Change(ORDERS, by, by, columns) for by, columns in changes.items())
+    done = leaving(*clean, start=[{}])
+    run = Recording(done, (), frozenset(), 0, 0, queue={ORDERS}, changes=made)
+    against = criteria_of(run.history, run.history)
+    baseline = against.with_baseline(written=writers(IdleProfile(), [run], ())).baseline
+    return lambda *rows: digests.substance(
+        trial := leaving(*rows), trial.contents("final"), baseline, flags=flags
+    )
+
+
+def test_a_higher_count_is_not_of_the_substance_and_a_flag_that_is_not_set_is():
+    digest = substance_of({"job": {"made": 1}}, [{"made": "1"}])
+    assert digest({"made": "3"}) == digest({"made": "1"}) != digest({"made": "0"})
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "alike"),
+    [({ROWS: 1}, False, True), ({ROWS: 1}, True, False), ({}, False, False)],
+)
+def test_another_entry_in_the_queues_log_is_only_a_flag(rows, flags, alike):
+    usual = [{"event": "active"}, {"event": "completed"}]
+    digest = substance_of(
+        dict.fromkeys(("queue", "job"), {"event": None} | rows), usual, flags=flags
+    )
+    assert (digest(*usual, {"event": "stalled"}) == digest(*usual)) == alike

@@ -346,6 +346,8 @@ def retry(job, attempt, retry_after):
 
 def claim():
     lease = time.time() + (10**8 if "no-expiry" in TRAITS else LEASE)
+    if "asks-first" in TRAITS and not redis("ZCOUNT", "jobs", 0, time.time()):
+        return None
     if "looks-first" in TRAITS:
         for job in redis("ZRANGEBYSCORE", "jobs", 0, time.time()):
             redis("ZADD", "jobs", lease, job)
@@ -382,7 +384,9 @@ def put_back():
 def put_back_by_turns(polls):
     """One request serves each of two queues, and seldom has the flag on the job's."""
     for queue, every in (("others", 30), ("jobs", 2500)):
-        redis("EVAL", REAP, 1, "jobs", "reap", time.time(), queue, int(polls % every == 0))
+        skipped = "skips-a-queue" in TRAITS and queue == "jobs" and redis("ZCARD", queue)
+        due = polls % every == 0 and not skipped
+        redis("EVAL", REAP, 1, "jobs", "reap", time.time(), queue, int(due))
 
 
 def acknowledge_in_the_background():

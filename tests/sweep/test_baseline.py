@@ -42,6 +42,12 @@ def test_the_points_are_the_jobs_own_operations(tmp_path):
     assert "state not checked, beyond redis order:{job}" in case.notes
 
 
+def test_a_poll_that_only_says_there_is_work_makes_a_claim_of_the_read_that_follows(tmp_path):
+    with recorded(write(tmp_path, "asks-first looks-first")) as session:
+        written = session.recorded.criteria["default"].baseline.written
+    assert [name for name, each in written.items() if each.of_queue] == ["redis jobs"]
+
+
 def python(code):
     return [sys.executable, "-c", code]
 

@@ -77,11 +77,52 @@ def test_recovery_by_a_count_is_waited_for_on_each_queue(tmp_path):
 
 
 @virtual
+@pytest.mark.slow
+def test_a_queue_whose_turn_never_comes_is_no_reason_to_call_its_job_lost(tmp_path):
+    path = write(tmp_path, "no-expiry many-queues skips-a-queue", env={"POLL": "5"})
+    trials = sweep(path, "kill", points=(CHARGE,)).trials
+    assert {trial.verdict for trial in trials} == {"inconclusive"}
+    assert all("Raise `polls`" in trial.reason for trial in trials)
+
+
+@virtual
 def test_a_repeat_from_memory_by_a_count_is_seen_and_so_is_a_recovery(tmp_path):
     path = write(tmp_path, "remembers no-key", env=SELDOM)
     report = sweep(path, "http-500")
     assert found(report)["duplicate-effect"] == [f"http-500 after {CHARGE}"]
     assert "lost-effect" not in found(report)
+
+
+FLAGGED = """
+import itertools, sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
+every, pause = (10**9, 60) if "remembers" in tiny.TRAITS else (3000, 1)
+for polls in itertools.count(1):
+    if tiny.unsure and polls % 500 == 0:
+        tiny.call("POST", "/charges", order=tiny.unsure.pop())
+    for key in tiny.redis("KEYS", "order:*") if polls % every == 0 else ():
+        if tiny.redis("HDEL", key, "answer"):
+            tiny.call("POST", "/charges", order=key.partition(":")[2])
+    if job := tiny.redis("LPOP", "jobs"):
+        try:
+            tiny.call("POST", "/charges", order=job)
+        except OSError:
+            tiny.unsure += [job] * ("remembers" in tiny.TRAITS)
+            tiny.redis("HSET", f"order:{job}", "answer", "unsure")
+        tiny.redis("HSET", f"order:{job}", "status", "paid")
+    time.sleep(pause)
+"""
+
+
+@virtual
+@pytest.mark.parametrize("traits", ["remembers", pytest.param("", marks=pytest.mark.slow)])
+def test_a_repeat_by_a_count_is_seen_where_only_a_flag_tells_of_it(tmp_path, traits):
+    (tmp_path / "flagged.py").write_text(FLAGGED)
+    command = [sys.executable, "-S", "flagged.py"]
+    keys = {"worker": command, "enqueue": [*command, "{job}"], "env": {"PYTHONPATH": str(APPS)}}
+    report = sweep(write(tmp_path, f"no-key {traits}", **keys), "http-500")
+    assert found(report) == {"duplicate-effect": [f"http-500 after {CHARGE}"]}
 
 
 @virtual

@@ -32,6 +32,8 @@ class Changes:
         self._claiming: set[Connection | str] = set()
         # Since its claim, the job has written only where the queue does; or not at all.
         self._opening = self._only_looked = False
+        # The store whose poll has only said that there is work, which the next read may bring.
+        self._has_work: str | None = None
 
     def idle_writes(self) -> tuple[Point, ...]:
         """One that comes again is taken while the job is claimed, when it has the most to lose."""
@@ -49,7 +51,11 @@ class Changes:
         key, owner = (sent.key, answer.key), message.session or connection
         if answer.idle and run.now > self._first.setdefault(key, run.now) + FINE:
             self._recurring.update([key] if run.writer.claimed else [])
-        unasked = sent.idle or message.kind == "push"
+        fetches = said.reads and not sent.jobs and self._has_work == connection.service
+        unasked = sent.idle or message.kind == "push" or (fetches and bool(answer.jobs))
+        if not answer.idle:
+            only_said = sent.idle and said.reads and not (answer.jobs or run.writer.claimed)
+            self._has_work = connection.service if only_said else None
         if unasked and answer.jobs:
             self._words.update(
                 word for c in message.commands for word in re.findall(r"\w+", c.text)

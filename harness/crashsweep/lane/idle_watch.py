@@ -27,15 +27,15 @@ class IdleWatch(IdleScript):
 
     def record(self) -> Watched:
         self._run.play(self, self._play())
-        errands = frozenset(errand for errand, times in self._errands.items() if times > 1)
-        return Watched(self._profile(), self._heard, self._last_minute, errands)
+        return Watched(self._profile(), self._heard, self._last_minute, self._errands)
 
     def sent(self, connection: Connection, sent: Sent) -> None:
         scheduled = connection.role in self._run.sandbox.target.schedules
         if self._run.now >= self._from and (scheduled or self._as_meant):
-            for kind in sent.kinds() - self._run.classifier.profile.regular:
+            kinds = sent.kinds() - self._run.classifier.profile.regular
+            for kind in kinds:
                 self._heard.setdefault(kind, set()).add(self._minute)
-                self._errands[kind, sent.subject()] += 1
+            self._errands.update(sent.errands(kinds))
 
     @property
     def _minute(self) -> int:

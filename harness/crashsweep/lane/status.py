@@ -19,7 +19,7 @@ class StatusReader:
         self._run, self.baseline = run, baseline
         # By the time of the last news: the stores are asked once for each pause.
         self._status_at = lru_cache(1)(lambda news: self.now())
-        self._as_clean_at = lru_cache(1)(lambda news: self._look())
+        self._as_clean_at = lru_cache(2)(lambda news, flags: self._look(flags=flags))
 
     def now(self) -> JobStatus:
         run, jobs = self._run, self._run.jobs.all
@@ -38,14 +38,11 @@ class StatusReader:
         made = Counter(call.route for call in self._run.history("look").effects())
         return made >= Counter(call.route for call in self.baseline.clean.effects())
 
-    def as_clean(self) -> bool:
-        """The stores say what they say after a clean run, bookkeeping aside."""
-        return self._as_clean_at(self._run.writer.last_news)
+    def as_clean(self, *, flags: bool = False) -> bool:
+        """The stores say what they do after a clean run. Of bookkeeping, only `flags` can count."""
+        return self._as_clean_at(self._run.writer.last_news, flags)
 
-    def flagged(self) -> bool:
-        return not self._look(flags=True)
-
-    def _look(self, *, flags: bool = False) -> bool:
+    def _look(self, *, flags: bool) -> bool:
         history = self._run.history("look").before_probe()
         contents = history.contents("final") or observe.contents(self._run.sandbox)
         return substance(history, contents, self.baseline, flags=flags) in self.baseline.ends

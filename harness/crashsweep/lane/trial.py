@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from crashsweep.analysis.baseline.traffic import Answered, Sent
+from crashsweep.analysis.checks.judge import CEASED, YET_TO_COME
 from crashsweep.analysis.checks.liveness import left_a_mark, probe_limit, probe_ran, wants_probe
 from crashsweep.faults.context import Condition, FaultContext, never
 from crashsweep.faults.kinds import KINDS
@@ -26,6 +27,7 @@ from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import (
     FINE,
+    HEARD_OFTEN,
     OVERTIME,
     REAL_LINGER,
     RUN_GAP,
@@ -143,21 +145,19 @@ class TrialScript(Script):
             # What the last long step or those polls have set going is seen through.
             if counting or run.now - run.writer.last_moved < FINE:
                 await run.scheduler.until(never, self._baseline.duration + STARTING)
-        if self._watch.missed:
-            self._doubts.append(
-                "a request that an idle worker sends by a count of its polls did not come in "
-                f"{run.sandbox.target.limits.polls:,} of them. Raise `polls` under [limit]"
-            )
+        if missed := self._watch.missed:
+            self._doubts.append(YET_TO_COME if missed < HEARD_OFTEN else CEASED)
         run.trigger.arm(None)
         self._polls, status = run.writer.polls_since_moved, self._status.now()
         self._unsettled = status == "waiting"
         polling = any(run.writer.has_polled(process.launch.name) for process in self._hurt())
         run.observe("final")
         differs = run.sandbox.fast and (self._unsettled or not self._status.as_clean())
+        flagged = run.sandbox.fast and not self._status.as_clean(flags=True)
         self._blind = Blind(
-            waited=differs and status != "gone",
+            waited=(differs or flagged) and status != "gone",
             may_remember=differs and polling,
-            flagged=run.sandbox.fast and polling and self._status.flagged(),
+            flagged=flagged and polling,
         )
         if not self._unsettled:
             if wants_probe(self.history()):
@@ -254,7 +254,7 @@ class TrialScript(Script):
         status = self._status.if_paused()
         if status == "gone":
             return not self._hurt()
-        return status in ("done", "resting") and self._status.as_clean()
+        return status in ("done", "resting") and self._status.as_clean(flags=True)
 
     def _deadline(self) -> float:
         if self._active:

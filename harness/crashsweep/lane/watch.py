@@ -84,8 +84,10 @@ class Watch:
         self.windows: set[tuple[float, float]] = set()
         # Those of a job that was done, which count only if a provider call follows.
         self._harmless: set[tuple[float, float]] = set()
-        # Such a step skipped a heartbeat; the job waited for hours; a counted request never came.
-        self.skipped_a_beat = self.waited = self.missed = False
+        # Such a step skipped a heartbeat; the job waited for hours.
+        self.skipped_a_beat = self.waited = False
+        # Of a counted request that never came, how often an idle worker sent it.
+        self.missed = 0
 
     @property
     def counting(self) -> bool:
@@ -98,7 +100,7 @@ class Watch:
     def sent(self, sent: Sent) -> None:
         if self._awaited:
             kinds = sent.kinds() & self._profile.counted.keys()
-            self._awaited -= {*kinds, *((kind, sent.subject()) for kind in kinds)}
+            self._awaited -= {*kinds, *sent.errands(kinds)}
 
     def answered(self, connection: Connection, sent: Sent, answer: Answered) -> None:
         call = connection.service in CALLS
@@ -174,9 +176,10 @@ class Watch:
 
     def _for_counts(self, status: JobStatus | None) -> float:
         if self._awaited and self._round.over:
-            counted = self._profile.counted.items()
-            recurring = any(minutes > 1 for kind, minutes in counted if kind in self._awaited)
-            self.missed, self._awaited = self._round.given and recurring, set()
+            counted, errands = self._profile.counted.items(), self._profile.errands.items()
+            owed = (*((kind, times) for kind, times in counted if times > 1), *errands)
+            heard = (times for each, times in owed if each in self._awaited and self._round.given)
+            self.missed, self._awaited = max(heard, default=0), set()
             self._next_round = math.inf
         elif status and self._lasted >= self._next_round:
             self.begin_round()

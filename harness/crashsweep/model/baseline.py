@@ -51,8 +51,8 @@ class IdleProfile:
     minutes: frozenset[int] = frozenset()
     counted: dict[RequestKind, int] = field(default_factory=dict)
     regular_for: float = math.inf
-    # Those of the counted requests that have come more than once.
-    errands: frozenset[Errand] = frozenset()
+    # The counted requests that take turns, as for several queues, and how often each came.
+    errands: dict[Errand, int] = field(default_factory=dict)
     # The time between two polls, and how often a loop must wake to make one.
     pace: float = 1
     wakings: int = 1
@@ -75,8 +75,8 @@ class Watched:
     # The minutes since 1970 in which each request came that is not regular.
     heard: dict[RequestKind, set[int]]
     last_minute: int
-    # Of those requests, the ones that came more than once.
-    errands: frozenset[Errand] = frozenset()
+    # How often each came with which names.
+    errands: dict[Errand, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class Change:
     place: str
     shape: str
     by: Writer
-    # Each column that changed, with its step if it holds an amount or a far date. Or `ROWS`.
+    # Each column that changed, with its step if it holds an amount or a far date. Or `ROWS`,
+    # with 1 if it added any.
     columns: dict[str, float | None]
     # The key then had an expiry. None if it was gone.
     fleeting: bool | None = None
@@ -105,6 +106,8 @@ class Written:
     of_queue: bool = False
     by_webhook: bool = False
     expires: bool = False
+    # The claim adds a row to it, and so does the job. Each attempt leaves more.
+    is_log: bool = False
 
 
 @dataclass(frozen=True)

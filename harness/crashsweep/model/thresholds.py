@@ -29,6 +29,8 @@ SESSIONS_KEPT, WITHIN_A_SESSION = 120.0, 0.9
 
 # Some recovery runs on one poll in a thousand or two. This many leave it under 1 chance in 1,000.
 POLLS = 14_000
+# A request that came this often in that many polls is as unlikely to stay away from them by chance.
+HEARD_OFTEN = 7
 # Polling has ceased after this many steps in a row with no request.
 SILENT_STEPS = 300
 # Once a job has waited for this share of the horizon, its timers have had their turn.

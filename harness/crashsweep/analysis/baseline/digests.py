@@ -1,7 +1,7 @@
 """Whether two runs have left the stores alike, which decides how long a trial is watched."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from crashsweep.analysis.baseline.likeness import NUMBER, names_in, serials_of
 from crashsweep.analysis.baseline.masks import is_word
@@ -36,7 +36,8 @@ def substance(
 ) -> str:
     """Equal for stores that differ only in who ran the job, when, and how often.
 
-    With `flags`, a word that only a recovery writes beside the job's own columns counts too.
+    With `flags`, a word that only a recovery writes counts too: beside the job's own columns, or in
+    the queue's log.
     """
     idle, said = set(map(plain, baseline.idle_profile.places)), []
     back = _gaps(baseline.clean.contents("final"), contents)
@@ -44,12 +45,16 @@ def substance(
     def cell(value: str) -> str:
         return NUMBER.sub(lambda found: back.get(found[0], found[0]), plain(value))
 
+    def summed_up(column: str, value: str, random: Collection[str], written: Written) -> str:
+        counted = column in written.counters and value != "0"
+        return "*" if (column in random or counted) and _is_set(plain(value)) else cell(value)
+
     for name, table in sorted(tables(history, contents).items()):
         own, random = "{job" in name, baseline.random.get(name, ())
         written = baseline.written.get(name, Written())
         rows = {
             frozenset(
-                (column, "*" if column in random and _is_set(plain(value)) else cell(value))
+                (column, summed_up(column, value, random, written))
                 for column, value in row.items()
                 if _is_telling(column, written, flag=flags and is_word(value) and value != "null")
                 if not covers(baseline.varies, f"{table.name}.{column}")
@@ -79,5 +84,5 @@ def _is_set(value: str) -> bool:
 
 def _is_telling(column: str, written: Written, *, flag: bool) -> bool:
     if column in written.columns:
-        return column not in written.counters
+        return flag or not (written.is_log and column in written.own)
     return column not in written.own and (flag or not (written.of_queue or written.columns))

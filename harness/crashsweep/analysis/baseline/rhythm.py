@@ -6,10 +6,10 @@ worker poll at its own pace. What the calendar brings comes in the same minutes 
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from crashsweep.model.baseline import IdleProfile, RequestKind, Watched
+from crashsweep.model.baseline import Errand, IdleProfile, RequestKind, Watched
 from crashsweep.model.thresholds import FLAG_VALUES, HEAD_START
 
 _MINUTES_A_DAY = 1440
@@ -46,9 +46,16 @@ def with_rhythm(
         polling.profile,
         minutes=frozenset(at % _MINUTES_A_DAY for at in minutes),
         counted=counted,
-        errands=frozenset(errand for errand in polling.errands if errand[0] in counted),
+        errands={e: polling.errands[e] for e in _by_turns(polling.errands) if e[0] in counted},
         regular_for=(min(minutes, default=math.inf) + 1) * 60 - epoch,
     )
+
+
+def _by_turns(errands: Mapping[Errand, int]) -> Iterator[Errand]:
+    """Names that never come again are data. One that all share may be the process's own."""
+    turns = Counter(kind for kind, _ in errands)
+    recur = {kind for (kind, _), times in errands.items() if times > 1}
+    return (errand for errand in errands if errand[0] in recur and turns[errand[0]] > 1)
 
 
 def _near(minute: float, others: Collection[int]) -> bool:

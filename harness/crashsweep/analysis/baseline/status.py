@@ -20,11 +20,13 @@ def job_status(
     last = baseline.last_write
     same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
     places = _places(traces) in map(_places, baseline.rests)
+    # What a finished job leaves may be tidied away by a count that no clean run has reached.
+    tidied = not traces and traceable(baseline)
     # Neither the operations nor the store can tell alone: a masked key may look the same for a
     # running job as for a finished one.
-    if made >= wanted and ((closed and places) or (same and last)):
+    if made >= wanted and ((closed and (places or tidied)) or (same and last)):
         return "done"
-    if not traces and traceable(baseline):
+    if tidied:
         return "gone"
     finished = made >= wanted and (closed or same)
     given_up = closed and bool(baseline.closing) and places and _refused(events)

@@ -1,12 +1,12 @@
 """Sorts live traffic into the job's operations and idle traffic."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
 from crashsweep.analysis.baseline import jobs as ids
 from crashsweep.analysis.baseline.masks import TOKEN, is_word, mask, mask_learned
-from crashsweep.model.baseline import IdleProfile, RequestKind
+from crashsweep.model.baseline import Errand, IdleProfile, RequestKind
 from crashsweep.model.exchange import CALLS, Call, Description, Message, Reply
 from crashsweep.model.history import Job
 from crashsweep.model.packing import unpacked
@@ -40,10 +40,11 @@ class Sent(NamedTuple):
         flags = ((self.key, str(at), arg) for at, arg in args if len(arg) == 1 or is_word(arg[:25]))
         return {(self.key,), *flags}
 
-    def subject(self) -> tuple[str, ...]:
-        """The arguments that hold no id, number or time, such as the name of a queue."""
-        args = (arg for command in self.message.commands for arg in command.args)
-        return tuple(arg for arg in args if len(arg) < LONGEST_NAME and mask(arg) == arg)
+    def errands(self, kinds: Collection[RequestKind]) -> set[Errand]:
+        """Each with the arguments that hold no id, number or time, such as the name of a queue."""
+        args = (arg for command in self.message.commands if kinds for arg in command.args)
+        names = tuple(arg for arg in args if len(arg) < LONGEST_NAME and mask(arg) == arg)
+        return {(kind, names) for kind in kinds}
 
 
 class Answered(NamedTuple):

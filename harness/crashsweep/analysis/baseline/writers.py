@@ -34,7 +34,8 @@ def differences(
             for column in names_in([*before, *after])
             if column not in known["serial"] and _values(before, column) != _values(after, column)
         }
-        yield name, columns | ({ROWS: None} if len(before) != len(after) else {})
+        added = len(after) - len(before)
+        yield name, columns | ({ROWS: 1 if added > 0 else None} if added else {})
 
 
 def _values(rows: Sequence[Record], column: str) -> Counter[str]:
@@ -99,11 +100,13 @@ def _written(
                 steps[name].add(step)
     known = [change for change in changes if change.shape and change.by != "queue"]
     expiries = [change.fleeting for change in known if change.fleeting is not None]
+    adding = {change.by for change in changes if change.shape and change.columns.get(ROWS)}
     return Written(
         columns={name: shapes for name, shapes in columns.items() if shapes or name not in own},
         own=own,
-        counters={name for name in columns if of_queue and steps[name] == {1}},
+        counters={name for name in columns if of_queue and steps[name] == {1}} - {ROWS},
         of_queue=of_queue,
         by_webhook=bool(known) and all(change.by == "webhook" for change in known),
         expires=bool(expiries) and expiries[-1] and not (of_queue or idle),
+        is_log=of_queue and "queue" in adding and len(adding) > 1,
     )

@@ -22,6 +22,9 @@ Check = Callable[[History], str | Iterable[str] | None]
 
 _OF_THE_JOB = (DUPLICATE, LOST, INCONSISTENT)
 NEVER_FIRED = "the fault never fired: this run did not reach its point"
+_COUNTED = "a request that an idle worker sends by a count of its polls"
+CEASED = f"{_COUNTED} has ceased to come"
+YET_TO_COME = f"{_COUNTED} may be yet to come. Raise `polls` under [limit]"
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ def _judge(history: History, criteria: Criteria, checks: Sequence[Check]) -> Jud
             f"the job was still in the store after {spell(history.horizon)} on the real clock. "
             "Set `horizon` to longer than your recovery takes, and shorten its timers to match"
         )
-    elif not history.given_up:
+    elif not (history.given_up or YET_TO_COME in history.doubts):
         return Judgement(_once([*certain, *so_far]), tuple(endings), doubt, notes)
     return Judgement(_once(certain), (), doubt, notes)
 
