@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tests.oracle.design import Design
-from tests.oracle.model import EMPTY_POLL, IDLE, START, WITHOUT_DATA, Truth, trials, truth
+from tests.oracle.model import (
+    EMPTY_POLL,
+    IDLE,
+    REAP,
+    START,
+    WITHOUT_DATA,
+    Trial,
+    Truth,
+    trials,
+    truth,
+)
 from tests.oracle.sweeps import MODES, Said, Swept, sweep
 
 
@@ -46,7 +56,7 @@ def compare(design: Design, sweeps: Mapping[str, Swept]) -> Comparison:
 
 def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
     design, counts = comparison.design, comparison.counts.setdefault(mode, Counter())
-    owed = dict.fromkeys(trials(design))
+    owed = dict.fromkeys((*trials(design), *_at_the_reaper(swept)))
     stalled = {s.trial._replace(probe=False) for s in swept.said if "stalled-worker" in s.checks}
 
     def disagree(fault: str | None, text: str) -> None:
@@ -77,6 +87,14 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
             disagree(trial.fault, f"{name}: {_spell(said)}, but the model says {_spell(right)}")
     for trial in owed:
         disagree(trial.fault, f"{trial}: the sweep has no such trial")
+
+
+def _at_the_reaper(swept: Swept) -> Iterator[Trial]:
+    """Where a recovery takes either second fault, it must take both."""
+    for trial in (said.trial for said in swept.said if not said.trial.probe):
+        if trial.then and trial.then.step == REAP:
+            for fault in ("kill", "disconnect"):
+                yield trial._replace(then=trial.then._replace(fault=fault))
 
 
 def _fits(said: Said, right: Truth) -> bool:

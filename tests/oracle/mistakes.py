@@ -9,7 +9,9 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+_HASTY = ("lane/watch.py", "return min(steps)", "return run.horizon * thresholds.LONGEST_STEP")
 # By the fixed design that shows it: a file of the engine, a piece of it, and what takes its place.
+# Where the engine has two defences, three more follow.
 MISTAKES = {
     "seen-once": (
         "sweep/confirm.py",
@@ -38,19 +40,19 @@ MISTAKES = {
     ),
     "no-expiry": ("analysis/checks/stored.py", "if written.expires and", "if False and"),
     "failed-reaper": ("sweep/recovery.py", '("kill", "disconnect")', '("kill",)'),
-    "renewed-lease": ("lane/watch.py", "if answer.jobs or (call and", "if False and (call and"),
-    "live-worker": ("lane/watch.py", "(sent.key, answer.key) in self._idle_writes", "False"),
+    "renewed-lease": ("lane/traffic.py", "news = nth == 1 or", "news = nth == 1 and", *_HASTY),
+    "live-worker": _HASTY,
 }
 
 
 def mistaken(name: str, folder: Path) -> Path:
     """A source root whose engine makes that mistake."""
-    file, old, new = MISTAKES[name]
     source = shutil.copytree(ROOT / "harness", folder / "harness")
-    path = source / "crashsweep" / file
-    if (text := path.read_text()).count(old) != 1:
-        raise ValueError(f"{file} must hold {old!r} once")
-    path.write_text(text.replace(old, new))
+    for file, old, new in zip(*[iter(MISTAKES[name])] * 3, strict=True):
+        path = source / "crashsweep" / file
+        if (text := path.read_text()).count(old) != 1:
+            raise ValueError(f"{file} must hold {old!r} once")
+        path.write_text(text.replace(old, new))
     return source
 
 
@@ -61,7 +63,7 @@ def noticed(name: str) -> bool:
         done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True)
     lines = [line.strip() for line in done.stdout.splitlines()]
     # A sweep that cannot run disagrees too, but names no trial.
-    said = [line for line in lines if re.match("default: .*(the model|no such trial)", line)]
+    said = [line for line in lines if re.match(r"\w+: .*(the model|no such trial)", line)]
     print(f"{name}: {said[0] if said else f'NOT NOTICED{os.linesep}{done.stdout}'}", flush=True)
     return bool(said) and done.returncode == 1
 

@@ -8,7 +8,7 @@ import pytest
 from tests.oracle.__main__ import conclude
 from tests.oracle.compare import Comparison, compare
 from tests.oracle.design import Design
-from tests.oracle.model import IDLE, Trial
+from tests.oracle.model import IDLE, REAP, Trial
 from tests.oracle.sweeps import Said, Swept
 
 DESIGN = Design(faults=("http-500",))
@@ -49,6 +49,17 @@ def test_a_wrong_sweep_disagrees(said, text):
     [found] = compared(*said).disagreements
     assert text in found.text
     assert found.fault == "http-500"
+
+
+def test_a_recovery_that_is_killed_must_be_disconnected_too():
+    killed, cut = (
+        Said(Trial("kill", "after", "claim", then=Trial(fault, "after", REAP)), "pass")
+        for fault in ("kill", "disconnect")
+    )
+    assert texts(compared(BEFORE, AFTER, killed, cut)) == []
+    assert texts(compared(BEFORE, AFTER, killed)) == [
+        f"default: {cut.trial}: the sweep has no such trial"
+    ]
 
 
 def test_a_worker_that_fails_once_may_be_called_flaky():
