@@ -7,6 +7,7 @@ import pytest
 
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.historyfile import read_history
+from crashsweep.sweep.pool import LanePool
 from tests.targets import APPS, CHARGE, STATE, found, recorded, sweep, write
 
 pytestmark = pytest.mark.skipif("sys.platform != 'linux'", reason="the virtual clock")
@@ -130,3 +131,17 @@ def test_once_a_trial_fails_only_warm_each_pass_is_run_again_cold(tmp_path):
     assert any("only warm ones failed" in note and "then probe" in note for note in report.notes)
     ran = (trial for trial in report.trials if trial.saved)
     assert all("imported" in Path(trial.saved, "worker-1.log").read_text() for trial in ran)
+
+
+def test_starts_are_warm_though_the_proof_moves_to_a_lane_with_no_copy(tmp_path, monkeypatch):
+    run = LanePool.run
+
+    def run_and_change_lanes(lanes, *arguments):
+        monkeypatch.undo()
+        done = run(lanes, *arguments)
+        lanes._discard(lanes._free.get())
+        lanes._free.put(None)
+        return done
+
+    monkeypatch.setattr(LanePool, "run", run_and_change_lanes)
+    assert sweep(target(tmp_path), "kill", points=(CHARGE,)).start == "warm"

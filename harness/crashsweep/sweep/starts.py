@@ -26,17 +26,16 @@ class Starts:
 def prove(lanes: LanePool, criteria: Criteria, controls: Controls) -> str | None:
     """Runs the job warm with no fault. Gives how that differs from a cold run, if it does."""
     baseline = criteria.baseline
-    # The first leaves the copies that no recording has left, such as the enqueuer's.
-    for _ in range(2):
+    # A lane's first run leaves the copies that no recording has left there.
+    while True:
         run = lanes.run(baseline, Plan(baseline.case), None, "proving")
         # The two clean runs may have agreed on a value by chance.
         if not run.trouble and compares(judge(run.history, criteria), criteria):
             criteria = controls.widen(criteria, lanes)
         if why := _difference(run, criteria):
             return f"a warm run with no fault differs from a cold one: {why}"
-        if run.warm and not run.left_a_copy:
-            break
-    return None if run.warm else NO_COPY
+        if not run.left_a_copy:
+            return None if run.warm else NO_COPY
 
 
 def _difference(run: RunResult, criteria: Criteria) -> str | None:
