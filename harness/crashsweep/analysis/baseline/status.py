@@ -21,12 +21,12 @@ def job_status(
     same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
     places = _places(traces) in map(_places, baseline.rests)
     # What a finished job leaves may be tidied away by a count that no clean run has reached.
-    tidied = not traces and traceable(baseline)
+    vanished = not traces and traceable(baseline)
     # Neither the operations nor the store can tell alone: a masked key may look the same for a
     # running job as for a finished one.
-    if made >= wanted and ((closed and (places or tidied)) or (same and last)):
+    if made >= wanted and ((closed and (places or vanished)) or (same and last)):
         return "done"
-    if tidied:
+    if vanished:
         return "gone"
     finished = made >= wanted and (closed or same)
     given_up = closed and bool(baseline.closing) and places and _refused(events)
