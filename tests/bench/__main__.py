@@ -7,6 +7,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -99,14 +100,12 @@ def sidekiq() -> None:
             history = read_history(folder / str(trial.saved) / "history.jsonl")
         return len(list(history.each(Operation))) + sum(idle.count for idle in history.each(Idle))
 
-    done, before = (operations(checkout, "after", "pass") for checkout in (ROOT, release()))
+    # No load changes a count.
+    with ThreadPoolExecutor() as threads:
+        runs = (ROOT, "after", "pass"), (release(), "after", "pass"), (ROOT, "before", "fail")
+        done, before, stuck = threads.map(lambda run: operations(*run), runs)
     ratio(f"Operations of a Sidekiq trial whose job completes, over {RELEASE}", done, before, "")
-    ratio(
-        "Those of one whose job stays stuck, over that",
-        operations(ROOT, "before", "fail"),
-        done,
-        "",
-    )
+    ratio("Those of one whose job stays stuck, over that", stuck, done, "")
 
 
 def poller() -> None:
