@@ -27,7 +27,7 @@ from crashsweep.sweep.run import Sweep
 from crashsweep.sweep.session import open_session
 from scenarios.examples.packages import Unavailable, install, prepare
 from tests import targets
-from tests.bench.measure import RELEASE, ROOT, crashsweep, release, timed
+from tests.bench.measure import RELEASE, ROOT, crashsweep, release, share_servers, timed
 from tests.oracle.design import Design
 from tests.oracle.sweeps import write_target
 from tests.processes import lane_megabytes
@@ -219,6 +219,7 @@ FIGURES = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(FIGURES):
         sys.exit(f"no figure is called {unknown.pop()!r}; there are {', '.join(FIGURES)}")
+    share_servers()
     print("| Measure | Values | Figure |\n|---|---|---|")
     for name in sys.argv[1:] or FIGURES:
         FIGURES[name]()

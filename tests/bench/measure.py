@@ -10,6 +10,9 @@ from pathlib import Path
 
 import psutil
 
+from crashsweep.hosting.binaries import provide
+from crashsweep.model.target import Service
+from crashsweep.stores.registry import programs
 from scenarios.examples.isolation import isolate
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +32,12 @@ class Cost:
             if words in line:
                 return at
         raise AssertionError(f"no {words!r} in:\n" + "".join(line for _, line in self.lines))
+
+
+def share_servers() -> None:
+    """The release would install its own, perhaps of other versions, while it is being timed."""
+    for program, service in programs(map(Service, ("postgres", "redis"))):
+        os.environ["PATH"] += f"{os.pathsep}{provide(program, service, print).path.parent}"
 
 
 @cache
