@@ -135,10 +135,14 @@ beats = type(link)(ADDRESS)
 
 def beat(job: str, *, holding: bool) -> None:
     """It has one shape, whether or not it renews a lease."""
-    if STORE == "redis":
-        beats.ask("EVAL", LUA["beat"], 1, "jobs", 10 + holding, time.time(), job.zfill(2))
-    else:
-        beats.ask(SQL["beat"].format(job=job, holding=int(holding)))
+    try:
+        if STORE == "redis":
+            beats.ask("EVAL", LUA["beat"], 1, "jobs", 10 + holding, time.time(), job.zfill(2))
+        else:
+            beats.ask(SQL["beat"].format(job=job, holding=int(holding)))
+    except OSError:
+        beats.close()
+        raise
 
 
 def ask(step: str, tag: str = "-", job: str = "-", attempt: str = "0", code: str = "") -> list[str]:
