@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from crashsweep.analysis.baseline.tables import plain
 from crashsweep.analysis.baseline.traffic import Answered, Sent
 from crashsweep.analysis.baseline.writers import differences
 from crashsweep.lane import observe
@@ -19,6 +20,7 @@ class Changes:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._contents = self._enqueued = observe.contents(run.sandbox)
+        self._idle = set(map(plain, run.classifier.profile.places))
         self._reads = 0
         self.made: list[Change] = []
         self._idle_writes: dict[tuple[str, str], Point] = {}
@@ -98,7 +100,9 @@ class Changes:
         if self._only_looked and by == "opening":
             # A claim in two steps reads a job, and then marks what `enqueue` has stored.
             self.queue |= {n for n in changed if n in self._enqueued and ROWS not in changed[n]}
-        self._only_looked &= not (changed and (claims or by != "queue"))
+        # An idle write that was not worth a look must not pass for the claim's.
+        took = claims and any(n in self._enqueued or plain(n) not in self._idle for n in changed)
+        self._only_looked &= not (took or (changed and by != "queue"))
         self._opening &= by == "queue" or self.queue.issuperset(changed)
         for name, columns in changed.items():
             self._keep(name, shape, by, columns)
