@@ -80,7 +80,11 @@ def _at(point: Point, name: str, when: When, duration: float | None = None) -> I
 
 
 def _claimed(work: Sequence[Point], baseline: Baseline) -> list[Point]:
-    """Where the job has been taken, and has done nothing yet. The next writes may still save it."""
+    """Where the job has been taken, and has done nothing yet.
+
+    The next write may still save it, and the last may already have acknowledged it.
+    """
     writes = [p for p in takewhile(lambda p: p.service not in CALLS, work) if p.durable]
     taken = len(list(takewhile(lambda point: point.shape in baseline.claiming, writes)))
-    return writes[max(taken - 1, 0) :][:2]
+    last = max(taken - 1, 0)
+    return [*writes[last:][:2], *reversed(writes[:last])]
