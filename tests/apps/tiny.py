@@ -383,7 +383,7 @@ def put_back():
 
 def put_back_by_turns(polls):
     """One request serves each of two queues, and seldom has the flag on the job's."""
-    for queue, every in (("others", 30), ("jobs", 2500)):
+    for queue, every in (("others", 30), ("jobs", int(os.environ.get("TURN", "2500")))):
         skipped = "skips-a-queue" in TRAITS and queue == "jobs" and redis("ZCARD", queue)
         due = polls % every == 0 and not skipped
         redis("EVAL", REAP, 1, "jobs", "reap", time.time(), queue, int(due))

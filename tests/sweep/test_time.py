@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,10 @@ from crashsweep import Operation
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.lane.lane import TRIAL_REPEATS
 from crashsweep.model.errors import CannotRun
+from crashsweep.model.history import Operation
+from crashsweep.model.historyfile import read_history
+from tests.oracle.design import Design
+from tests.oracle.sweeps import write_target
 from tests.targets import APPS, CHARGE, SELDOM, TINY, found, recorded, sweep, write
 
 virtual = pytest.mark.skipif(bool(unavailable()), reason=str(unavailable()))
@@ -86,11 +91,28 @@ def test_a_queue_whose_turn_never_comes_is_no_reason_to_call_its_job_lost(tmp_pa
 
 
 @virtual
+@pytest.mark.slow
+def test_a_job_is_lost_if_a_frequent_turn_of_its_queue_has_ceased(tmp_path):
+    path = write(tmp_path, "no-expiry many-queues skips-a-queue", env={"POLL": "5", "TURN": "100"})
+    report = sweep(path, "kill", points=(CHARGE,))
+    assert found(report)["lost-effect"] == [f"kill before {CHARGE}"]
+
+
+@virtual
 def test_a_repeat_from_memory_by_a_count_is_seen_and_so_is_a_recovery(tmp_path):
     path = write(tmp_path, "remembers no-key", env=SELDOM)
     report = sweep(path, "http-500")
     assert found(report)["duplicate-effect"] == [f"http-500 after {CHARGE}"]
     assert "lost-effect" not in found(report)
+
+
+@virtual
+def test_a_heartbeat_with_an_empty_reply_keeps_the_job_from_a_second_worker(tmp_path):
+    design = Design(guard="after", on_error="retry", crew="two", heartbeat="worker")
+    for trial in sweep(write_target(design, tmp_path), "timeout", points=("redis HDEL*",)).trials:
+        operations = read_history(Path(trial.saved, "history.jsonl")).each(Operation)
+        workers = {op.process for op in operations if 0 in op.jobs and op.role == "worker"}
+        assert (trial.verdict, len(workers)) == ("pass", 1)
 
 
 FLAGGED = """

@@ -19,11 +19,14 @@ from crashsweep.relay.connection import Connection
 class Changes:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._contents = self._enqueued = observe.contents(run.sandbox)
+        self._contents = self._enqueued = self._seen = observe.contents(run.sandbox)
         self._idle = set(map(plain, run.classifier.profile.places))
         self._reads = 0
         self.made: list[Change] = []
         self._idle_writes: dict[tuple[str, str], Point] = {}
+        # Whether each idle write with an empty reply changed a store; and the shapes of the claims.
+        self._mute: dict[tuple[str, str], bool] = {}
+        self._claims: set[str] = set()
         # When each idle operation first came, and those that have come again after a claim.
         self._first: dict[tuple[str, str], float] = {}
         self._recurring: set[tuple[str, str]] = set()
@@ -44,6 +47,10 @@ class Changes:
             for key, point in self._idle_writes.items()
         )
 
+    def mute_writes(self) -> frozenset[tuple[str, str]]:
+        changing = (key for key, changed in self._mute.items() if changed)
+        return frozenset(key for key in changing if key[0] not in self._claims)
+
     def note(self, connection: Connection, sent: Sent, answer: Answered) -> None:
         run, message, said = self._run, sent.message, sent.description
         if connection.service in CALLS:
@@ -63,6 +70,7 @@ class Changes:
                 word for c in message.commands for word in re.findall(r"\w+", c.text)
             )
             self._claiming.add(owner)
+            self._claims.add(sent.key)
             self._opening = self._only_looked = True
         if message.pending:
             return
@@ -70,6 +78,8 @@ class Changes:
         self._claiming.discard(owner)
         late = run.now > run.writer.last_moved + RECENT
         pointless = answer.idle and (late or answer.key != "data")
+        if pointless and not (late or said.reads or key in self._mute):
+            self._mute[key] = self._glance()
         if (said.reads and not claims) or pointless:
             return
         by: Writer = "webhook" if connection.role == WEB else "opening" if self._opening else "job"
@@ -82,12 +92,20 @@ class Changes:
         """The writes that were not worth a look are an idle worker's."""
         self._read("", "queue", claims=False)
 
+    def _glance(self) -> bool:
+        """It leaves each change to the next read, since a claim may be under way."""
+        old, self._seen = self._seen, observe.contents(self._run.sandbox)
+        return any(self._is_idle(name) for name, _ in differences(old, self._seen))
+
+    def _is_idle(self, place: str) -> bool:
+        return place not in self._enqueued and plain(place) in self._idle
+
     def _read(self, shape: str, by: Writer, *, claims: bool) -> bool:
         if self._reads >= WRITES_READ:
             return False
         self._reads += 1
         run, old = self._run, self._contents
-        new = self._contents = observe.contents(run.sandbox)
+        new = self._contents = self._seen = observe.contents(run.sandbox)
         now = run.sandbox.clock.wall()
         changed = dict(differences(old, new, (now - run.horizon, now + run.horizon)))
         # What another thread of the job is writing just now must not pass for the queue's.
@@ -101,7 +119,7 @@ class Changes:
             # A claim in two steps reads a job, and then marks what `enqueue` has stored.
             self.queue |= {n for n in changed if n in self._enqueued and ROWS not in changed[n]}
         # An idle write that was not worth a look must not pass for the claim's.
-        took = claims and any(n in self._enqueued or plain(n) not in self._idle for n in changed)
+        took = claims and not all(map(self._is_idle, changed))
         self._only_looked &= not (took or (changed and by != "queue"))
         self._opening &= by == "queue" or self.queue.issuperset(changed)
         for name, columns in changed.items():

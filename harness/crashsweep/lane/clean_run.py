@@ -54,6 +54,7 @@ class CleanRun(RecordingScript):
             busiest=run.sandbox.clock.busiest,
             pause=max((later - earlier for earlier, later in pairwise(times)), default=0),
             idle_writes=self._changes.idle_writes(),
+            mute_writes=self._changes.mute_writes(),
             queue=frozenset(self._changes.queue),
             changes=tuple(self._changes.made),
             echoed=frozenset(run.jobs.echoed),

@@ -69,6 +69,7 @@ class Watch:
         """`over` says that the stores hold nothing for which the job could run again."""
         self._run, self._profile, self._care, self._over = run, baseline.idle_profile, care, over
         self._idle_writes = {(point.shape, point.reply) for point in baseline.points if point.idle}
+        self._idle_writes |= baseline.mute_writes
         # By process that has seen the job, and shape.
         self._beats: dict[tuple[str, str], _Beat] = {}
         self._holders: set[str] = set()

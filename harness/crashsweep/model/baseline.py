@@ -123,6 +123,8 @@ class Recording:
     pause: float
     # The writes of an idle worker that changed a store.
     idle_writes: tuple[Point, ...] = ()
+    # The shape and reply of those that did so with an empty reply, as a heartbeat's script may.
+    mute_writes: frozenset[tuple[str, str]] = frozenset()
     # The tables and keys that the claim changed or names; and what each write changed.
     queue: frozenset[str] = frozenset()
     changes: tuple[Change, ...] = ()
@@ -171,6 +173,7 @@ class Baseline:
     recurring: frozenset[tuple[str, str]] = frozenset()
     # As in `Recording`.
     next_cycle: float = math.inf
+    mute_writes: frozenset[tuple[str, str]] = frozenset()
     # The target's `varies`.
     varies: tuple[str, ...] = ()
     # Made once a trial seems to have changed something: runs in which a call was held while a

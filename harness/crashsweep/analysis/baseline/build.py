@@ -95,6 +95,7 @@ def build_baseline(
         random=_random(first, second),
         recurring=recurring,
         next_cycle=first.next_cycle,
+        mute_writes=first.mute_writes & second.mute_writes,
         varies=varies,
     )
     runs = ((run.history.before_probe(), _ends(run)) for run in (first, second))
