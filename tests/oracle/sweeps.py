@@ -68,6 +68,9 @@ def write_target(design: Design, folder: Path) -> Path:
         **{f"env.{part.upper()}": getattr(design, part) for part in PARTS},
     }
     keys |= _SETTINGS.get(design.store, {}) | _of_the_provider(design)
+    if design.store == "mysql" and "freeze" in design.faults:
+        # A freeze may last a day, and MySQL would rightly close that worker's connection.
+        keys["service.mysql.settings.wait_timeout"] = 31_536_000
     if design.state == "query":
         store = "redis" if "redis" in design.services else design.store
         keys[f"state.credit.{store}"] = _CREDIT.get(
