@@ -10,8 +10,9 @@ from crashsweep import Operation
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.lane.lane import TRIAL_REPEATS
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Operation
+from crashsweep.model.history import Lifecycle
 from crashsweep.model.historyfile import read_history
+from crashsweep.model.thresholds import OVERTIME
 from tests.oracle.design import Design
 from tests.oracle.sweeps import write_target
 from tests.targets import APPS, CHARGE, SELDOM, TINY, found, recorded, sweep, write
@@ -217,6 +218,16 @@ def test_a_long_step_drops_no_connection_that_is_in_use(tmp_path):
     report = sweep(write(tmp_path, "hangs", settings, SELDOM), "http-429")
     assert found(report) == {}
     assert "fewer-polls" in report.trials[0].shortcuts
+
+
+@virtual
+def test_no_leap_drops_a_connection_that_may_be_silent_for_hours(tmp_path):
+    settings = "[service.redis.settings]\ntimeout = 28800"
+    path = write(tmp_path, "crashes no-expiry", settings, {"POLL": "300"})
+    after = sweep(path, "kill", points=(CHARGE,)).trials[-1]
+    history = read_history(Path(after.saved, "history.jsonl"))
+    assert history.duration > OVERTIME
+    assert [e.process for e in history.each(Lifecycle) if e.change == "exited"] == ["enqueue"]
 
 
 @virtual

@@ -197,9 +197,9 @@ class IdleRun(IdleScript):
         run, self._kinds = self._run, set()
         end = run.now + run.horizon + JUMP
         while run.now < end:
+            self.resting()
             run.scheduler.advance(min(end - run.now, run.classifier.profile.longest_step))
             run.scheduler.settle()
-            self.resting()
         self._jumped_at = run.now
         await self._wait(run.scheduler.until(never, STARTING))
         return self._kinds
