@@ -147,7 +147,8 @@ class Attempt:
         world.trial = trial.then
         if self.design.has_no_reply(step):
             # The worker has finished before the fault comes, and all that it can lose is this step.
-            went_on = trial.fault == "kill" and step != self.design.steps[-1]
+            # A pause cannot unsend what it has gone on from, any more than a kill can.
+            went_on = trial.fault in ("kill", "freeze") and step != self.design.steps[-1]
             return self.apply(step) if went_on or trial.fault in ("sigterm", "race") else None
         if trial.when == "after":
             self.apply(step)
