@@ -7,6 +7,7 @@ import pytest
 
 from crashsweep.analysis.checks.judge import Judgement
 from crashsweep.lane.messages import Blind, RunResult
+from crashsweep.model.history import Operation
 from crashsweep.model.plan import Point
 from crashsweep.model.result import Finding
 from crashsweep.model.thresholds import POLLS
@@ -68,6 +69,22 @@ def test_a_run_is_replayed_only_where_a_shortcut_may_have_mattered(fails, check,
 def test_an_effect_that_was_seen_once_is_a_failure():
     result, _ = confirmed([1, 0, 0], [0])
     assert (result.shown.failures, result.flaky) == ({"duplicate-effect"}, (1, 3))
+
+
+@pytest.mark.parametrize("skipped", [True, False])
+def test_a_repeat_by_a_second_worker_is_ours_only_if_a_heartbeat_was_skipped(skipped):
+    alone, repeats = history("pay"), iter([1, 0])
+    claim = Operation(0, "worker 2", "worker", "redis", "GET", "", "", "", "data", None, jobs=(0,))
+    both = replace(alone, events=(*alone.events, claim))
+
+    def attempt(care, warm):
+        findings = () if care else (Finding("duplicate-effect", "twice"),) * next(repeats)
+        blind = replace(LATE, skipped_a_beat=skipped and not care)
+        run = RunResult(alone if care else both, {}, 0, blind=blind)
+        return Judged(run, Judgement(findings), frozenset(f.check for f in findings))
+
+    result = confirm(attempt(None, True), attempt, criteria(alone).baseline, POLLS)
+    assert (bool(result.shown.failures), len(result.late)) == (not skipped, skipped)
 
 
 def test_any_other_failure_that_comes_once_is_inconclusive_and_shows_both_runs():

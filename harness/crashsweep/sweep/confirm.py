@@ -14,6 +14,7 @@ from crashsweep.analysis.checks.liveness import own_exits
 from crashsweep.lane.messages import Care, RunResult
 from crashsweep.model import thresholds
 from crashsweep.model.baseline import Baseline
+from crashsweep.model.history import Operation
 from crashsweep.model.result import Complaint, Finding
 
 
@@ -30,7 +31,7 @@ class Confirmed:
     runs: Sequence[Judged]
     # (failures, runs), when the runs disagreed.
     flaky: tuple[int, int] | None = None
-    # What only runs with late timers found, each time; and whether only warm ones failed.
+    # What only runs with late timers found; and whether only warm ones failed.
     late: Sequence[Finding] = ()
     warm_differs: bool = False
 
@@ -47,6 +48,10 @@ def confirm(first: Judged, attempt: Attempt, baseline: Baseline, polls: int) -> 
         care, before = more, runs[-1]
         runs.append(attempt(care, False))
         if lacking := before.failures - runs[-1].failures:
+            seen = (f for f in before.judgement.findings if f.check in lacking & WITNESSED)
+            late = findings("late-timer", map(_late, seen))
+            if _lapsed(before, runs[-1]):
+                continue
             turns = runs[-2:]
             while len(turns) < thresholds.RUNS and _by_turns(turns):
                 turns.append(attempt(None, True) if len(turns) % 2 == 0 else attempt(care, False))
@@ -54,8 +59,7 @@ def confirm(first: Judged, attempt: Attempt, baseline: Baseline, polls: int) -> 
             if not _by_turns(turns):
                 return _unsteady(runs)
             warm_differs = before.run.warm and not lacking <= attempt(None, False).failures
-            seen = (f for f in before.judgement.findings if f.check in lacking & WITNESSED)
-            late = [] if warm_differs else findings("late-timer", map(_late, seen))
+            late = [] if warm_differs else late
     return Confirmed(runs[-1], runs, None, late, warm_differs)
 
 
@@ -83,6 +87,16 @@ def _care_after(last: Judged, given: Care | None, baseline: Baseline, polls: int
     )
     caused = last.failures and (run.warm or blind.windows)
     return more if caused or late_exit or more.heartbeats or wanted else None
+
+
+def _lapsed(quick: Judged, careful: Judged) -> bool:
+    """A skipped heartbeat gave the job to one more process. What the two then do is a race."""
+
+    def holders(judged: Judged) -> int:
+        operations = judged.run.history.before_probe().each(Operation)
+        return len({op.process for op in operations if op.jobs})
+
+    return quick.run.blind.skipped_a_beat and holders(quick) > holders(careful)
 
 
 def _by_turns(runs: Sequence[Judged]) -> bool:
@@ -119,7 +133,7 @@ def spell(run: Judged) -> str:
 
 def _late(finding: Finding) -> Complaint:
     return Complaint(
-        f"{finding.message}, each time that timers were late, and never when they were not",
+        f"{finding.message}, when timers were late, and never when they were not",
         f"a long pause of the worker would do the same: {finding.fix}",
         finding.routes,
     )
