@@ -180,3 +180,9 @@ class Baseline:
     # second worker ran, and one whose first attempt was killed before it had done anything.
     raced: tuple[History, ...] = ()
     retried: History | None = None
+
+    @property
+    def own_writes(self) -> set[str]:
+        """The shapes of the writes that change the job's own columns."""
+        columns = (shapes for each in self.written.values() for shapes in each.columns.values())
+        return {shape for shapes in columns for shape in shapes}

@@ -85,8 +85,7 @@ def _claimed(work: Sequence[Point], baseline: Baseline) -> list[Point]:
     The next write may still save it, and the last may already have acknowledged it.
     """
     writes = [p for p in takewhile(lambda p: p.service not in CALLS, work) if p.durable]
-    columns = (shapes for each in baseline.written.values() for shapes in each.columns.values())
-    changing = baseline.claiming.union(*columns)
+    changing = baseline.claiming | baseline.own_writes
     # A script may only look for the job.
     looks = len(list(takewhile(lambda point: point.shape not in changing, writes)))
     taken = len(list(takewhile(lambda point: point.shape in baseline.claiming, writes[looks:])))

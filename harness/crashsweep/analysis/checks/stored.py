@@ -64,9 +64,8 @@ def writes_of(history: History) -> Counter[str]:
 def writes_as_usual(history: History, baseline: Baseline) -> bool:
     """The job has made each of its own writes as often as in both clean runs."""
     first, second, seen = map(writes_of, (baseline.clean, baseline.repeats[0], history))
-    every = (each.columns.values() for each in baseline.written.values())
-    shapes = {shape for columns in every for shapes in columns for shape in shapes}
-    return all(seen[shape] == first[shape] for shape in shapes if first[shape] == second[shape])
+    steady = (shape for shape in baseline.own_writes if first[shape] == second[shape])
+    return all(seen[shape] == first[shape] for shape in steady)
 
 
 @dataclass(frozen=True)
