@@ -45,6 +45,18 @@ def test_a_counted_request_is_awaited_for_each_name_that_takes_a_turn(times, awa
     assert {name for _, (name,) in with_rhythm(day, polls, START * 60, ()).errands} == awaited
 
 
+@pytest.mark.parametrize(
+    ("later", "calendar"),
+    [({900, 1100, 1300}, True), ({900, 1101}, True), (set(), True), ({850, 1100, 1500}, False)],
+    ids=["the same minutes", "most of them", "not heard", "other minutes"],
+)
+def test_past_the_polls_the_calendar_is_what_keeps_to_its_minutes(later, calendar):
+    day = Watched(IdleProfile(), {REAP: {900, 1100, 1300}}, START + 1440)
+    polls = Watched(IdleProfile(), {}, START + 240, later={REAP: later})
+    profile = with_rhythm(day, polls, START * 60, ())
+    assert (profile.minutes, profile.counted) == ({900, 1100, 1300} if calendar else set(), {})
+
+
 def test_what_cron_runs_cannot_count():
     assert learnt({}, {REAP: {583}}, ["worker"]) == ({583}, set())
 

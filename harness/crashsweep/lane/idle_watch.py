@@ -23,19 +23,20 @@ class IdleWatch(IdleScript):
         self._polling, self._polls = polling, Polls(run, 0)
         self._from, self._last_minute = math.inf, 0
         self._heard: dict[RequestKind, set[int]] = {}
+        self._later: dict[RequestKind, set[int]] = {}
         self._errands: Counter[Errand] = Counter()
 
     def record(self) -> Watched:
         self._run.play(self, self._play())
-        return Watched(self._profile(), self._heard, self._last_minute, self._errands)
+        return Watched(self._profile(), self._heard, self._last_minute, self._errands, self._later)
 
     def sent(self, connection: Connection, sent: Sent) -> None:
-        scheduled = connection.role in self._run.sandbox.target.schedules
-        if self._run.now >= self._from and (scheduled or self._as_meant):
+        paced = self._as_meant or connection.role in self._run.sandbox.target.schedules
+        if self._run.now >= self._from:
             kinds = sent.kinds() - self._run.classifier.profile.regular
             for kind in kinds:
-                self._heard.setdefault(kind, set()).add(self._minute)
-            self._errands.update(sent.errands(kinds))
+                (self._heard if paced else self._later).setdefault(kind, set()).add(self._minute)
+            self._errands.update(sent.errands(kinds) if paced else ())
 
     @property
     def _minute(self) -> int:

@@ -77,6 +77,8 @@ class Watched:
     last_minute: int
     # How often each came with which names.
     errands: dict[Errand, int] = field(default_factory=dict)
+    # As `heard`, where the watch went on by the minute once its polls were over.
+    later: dict[RequestKind, set[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

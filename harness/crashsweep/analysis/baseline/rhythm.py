@@ -39,8 +39,7 @@ def with_rhythm(
             slow[kind] = known | heard
         elif not (once or all(_near(at, known) for at in heard)):
             counted[kind] = len(fast[kind])
-    # What long steps bring about, such as a lapsed heartbeat, never comes at the worker's own pace.
-    late = {h for h in slow.keys() - fast if sum(at < polling.last_minute for at in slow[h]) > 1}
+    late = {kind for kind in slow.keys() - fast if _by_long_steps(kind, slow[kind], polling)}
     minutes = {at for kind in slow.keys() - counted - late for at in slow[kind]}
     return replace(
         polling.profile,
@@ -49,6 +48,14 @@ def with_rhythm(
         errands={e: polling.errands[e] for e in _by_turns(polling.errands) if e[0] in counted},
         regular_for=(min(minutes, default=math.inf) + 1) * 60 - epoch,
     )
+
+
+def _by_long_steps(kind: RequestKind, minutes: Collection[int], polling: Watched) -> bool:
+    """A lapsed heartbeat, say, never comes at the worker's own pace, and keeps to no minutes."""
+    later = polling.later.get(kind, set())
+    listened = [at for at in minutes if later or at < polling.last_minute]
+    again = sum(_near(at, later) for at in listened)
+    return len(listened) - again > max(again, 1)
 
 
 def _by_turns(errands: Mapping[Errand, int]) -> Iterator[Errand]:
