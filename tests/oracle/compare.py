@@ -74,7 +74,8 @@ def _hold_to_model(comparison: Comparison, mode: str, swept: Swept) -> None:
         owed.pop(trial, None)
         right = truth(design, trial)
         if said.flaky and design.repeatable:
-            disagree(trial.fault, f"{name}: flaky, but the model says {_spell(right)} each time")
+            text = f"{name}: flaky, but the model says {_spell(right)} each time"
+            disagree(trial.fault, f"{text}. It is {_spell(said)}: {said.reason}")
         elif right.stalls and not trial.probe and trial not in stalled:
             disagree(trial.fault, f"{name}: no stalled-worker, but the model says that it hangs")
         elif _fits(said, right):

@@ -116,7 +116,7 @@ def sweep(design: Design, mode: str) -> Swept:
             trial,
             result.verdict,
             frozenset(finding.check for finding in result.findings if not finding.warning),
-            result.reason,
+            result.reason or "; ".join(finding.message for finding in result.findings),
             result.flaky is not None,
             result.id,
         )
