@@ -15,7 +15,7 @@ from crashsweep.model.historyfile import read_history
 from crashsweep.model.thresholds import OVERTIME
 from tests.oracle.design import Design
 from tests.oracle.sweeps import write_target
-from tests.targets import APPS, CHARGE, SELDOM, TINY, found, recorded, sweep, write
+from tests.targets import APPS, CHARGE, SELDOM, SHOP, TINY, found, recorded, sweep, write
 
 virtual = pytest.mark.skipif(bool(unavailable()), reason=str(unavailable()))
 DAILY = """
@@ -28,6 +28,17 @@ while True:
     if time.strftime("%H:%M", time.gmtime()) == "09:12":
         for job in tiny.redis("SMEMBERS", "subscribers"):
             tiny.call("POST", "/charges", order=job)
+"""
+IMPATIENT = """
+import signal, time, shop
+db = shop.connect()
+while True:
+    signal.alarm(20)
+    db.execute("select pg_sleep(0.001), pg_sleep(0.002), pg_sleep(0.003)")
+    signal.alarm(0)
+    for (payload,) in db.execute(shop.CLAIM, [1]).fetchall():
+        shop.handle(db, shop.json.loads(payload)["order"])
+    time.sleep(600)
 """
 
 
@@ -52,6 +63,17 @@ def test_a_guard_key_protects_only_while_it_lives(tmp_path, lease, duplicates):
         write(tmp_path, "guard no-key", env={"LEASE": lease, "POLL": "1"}), "kill", points=(CHARGE,)
     )
     assert ("duplicate-effect" in found(report)) == duplicates
+
+
+@virtual
+def test_a_reply_that_takes_several_short_pauses_beats_the_workers_time_out(tmp_path):
+    commands = {"enqueue": [*SHOP, "{job}"], "setup": [*SHOP, "setup"], "services": ["postgres"]}
+    worker, env = [sys.executable, "-c", IMPATIENT], {"PYTHONPATH": str(APPS)}
+    with recorded(write(tmp_path, worker=worker, env=env, **commands), early=True) as session:
+        baseline = session.recorded.criteria["default"].baseline
+    assert not baseline.idle_profile.exiting | baseline.idle_profile.exits_on_a_jump
+    workers = {each.process for each in baseline.clean.each(Lifecycle) if each.role == "worker"}
+    assert workers == {"worker 1"}
 
 
 @virtual

@@ -78,7 +78,12 @@ class Run:
         self.supervisor.preparing = sandbox.confinement.preparation
         patience, owners = target.limits.computing + computing, self.supervisor.owners
         activity = Activity(
-            patience, self.writer, lambda: sandbox.provider.busy, owners, self.relay.pulse
+            patience,
+            self.writer,
+            lambda: sandbox.provider.busy,
+            owners,
+            self.relay.pulse,
+            self.traffic.unanswered,
         )
         self.scheduler = Scheduler(
             sandbox.clock,

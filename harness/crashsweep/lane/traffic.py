@@ -96,6 +96,11 @@ class Traffic:
         """Each connection with a call unanswered, and since when."""
         return [(c, next(iter(calls.values())).at) for c, calls in self._awaited.items() if calls]
 
+    def unanswered(self) -> float:
+        """How long the oldest request to a store has waited."""
+        now, waiting = self._sandbox.elapsed(), self.waiting()
+        return max((now - since for c, since in waiting if c.service not in CALLS), default=0)
+
     def writing(self) -> dict[str, str]:
         """By store, the shape of a write of the job's that may have been made, unanswered."""
         return {
