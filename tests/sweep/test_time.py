@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from crashsweep import Operation
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.lane.lane import TRIAL_REPEATS
+from crashsweep.lane.messages import WatchIdle
 from crashsweep.model.errors import CannotRun
 from crashsweep.model.history import Lifecycle
 from crashsweep.model.historyfile import read_history
@@ -74,6 +76,14 @@ def test_a_reply_that_takes_several_short_pauses_beats_the_workers_time_out(tmp_
     assert not baseline.idle_profile.exiting | baseline.idle_profile.exits_on_a_jump
     workers = {each.process for each in baseline.clean.each(Lifecycle) if each.role == "worker"}
     assert workers == {"worker 1"}
+
+
+@virtual
+def test_a_watch_that_ends_with_its_polls_says_nothing_of_the_rest_of_the_day(tmp_path):
+    with recorded(write(tmp_path, env={"POLL": "1"}), early=True) as session:
+        profile = replace(session.recorded.criteria["default"].baseline.idle_profile, regular=set())
+        watched, _ = session.lanes.ask(WatchIdle(session.target.cases[0], profile, True))
+    assert watched.heard and not watched.later
 
 
 @virtual

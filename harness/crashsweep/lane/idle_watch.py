@@ -31,8 +31,10 @@ class IdleWatch(IdleScript):
         return Watched(self._profile(), self._heard, self._last_minute, self._errands, self._later)
 
     def sent(self, connection: Connection, sent: Sent) -> None:
-        paced = self._as_meant or connection.role in self._run.sandbox.target.schedules
-        if self._run.now >= self._from:
+        schedules = self._run.sandbox.target.schedules
+        paced = self._as_meant or connection.role in schedules
+        # With no cron the watch ends with its polls, and its last step stands for no later hour.
+        if self._run.now >= self._from and (paced or schedules):
             kinds = sent.kinds() - self._run.classifier.profile.regular
             for kind in kinds:
                 (self._heard if paced else self._later).setdefault(kind, set()).add(self._minute)
