@@ -2,7 +2,7 @@
 
 import pytest
 
-from crashsweep.analysis.baseline.rhythm import listen_until, with_rhythm
+from crashsweep.analysis.baseline.rhythm import with_rhythm
 from crashsweep.model.baseline import IdleProfile, Watched
 
 REAP = ("worker reap",)
@@ -46,24 +46,33 @@ def test_a_counted_request_is_awaited_for_each_name_that_takes_a_turn(times, awa
 
 
 @pytest.mark.parametrize(
-    ("later", "calendar"),
-    [({900, 1100, 1300}, True), ({900, 1101}, True), (set(), False), ({850, 1100, 1500}, False)],
-    ids=["the same minutes", "most of them", "not heard", "other minutes"],
+    ("first", "later", "stops"),
+    [
+        ({900, 1100, 1300}, {900}, {900, 1100, 1300}),
+        ({900, 1100, 1300}, {1101}, {900, 1100, 1300}),
+        ({900}, {889}, set(range(1440))),
+        ({900}, set(), {900}),
+        ({900, 1100, 1300}, set(), set()),
+        ({600, 700, 1300}, {850}, set()),
+        ({900, 1100, 1300}, {850}, set(range(1440))),
+        ({900}, {931}, set(range(1440))),
+    ],
+    ids=[
+        "the same minute",
+        "the first was missed",
+        "as long after the start",
+        "the only one was missed",
+        "never with shorter steps",
+        "never while polling",
+        "other minutes",
+        "another minute",
+    ],
 )
-def test_past_the_polls_the_calendar_is_what_keeps_to_its_minutes(later, calendar):
-    day = Watched(IdleProfile(), {REAP: {900, 1100, 1300}}, START + 1440)
-    polls = Watched(IdleProfile(), {}, START + 1440, later={REAP: later})
+def test_past_the_polls_a_request_gets_the_stops_that_it_may_need(first, later, stops):
+    day = Watched(IdleProfile(), {REAP: first}, START + 1440)
+    polls = Watched(IdleProfile(), {}, START + 240, later={REAP: later})
     profile = with_rhythm(day, polls, START * 60, ())
-    assert (profile.minutes, profile.counted) == ({900, 1100, 1300} if calendar else set(), {})
-
-
-def test_minutes_that_the_second_watch_did_not_reach_keep_their_stops():
-    assert learnt({REAP: {900, 1100, 1300}}, {}) == ({900, 1100, 1300}, set())
-
-
-@pytest.mark.parametrize(("minutes", "until"), [({1620}, 0), ({900, 1100, 1300}, 1102)])
-def test_the_second_watch_lasts_until_a_request_could_have_come_twice(minutes, until):
-    assert listen_until(Watched(IdleProfile(), {REAP: minutes}, START + 1440)) == until
+    assert (profile.minutes, profile.counted) == (stops, {})
 
 
 def test_what_cron_runs_cannot_count():

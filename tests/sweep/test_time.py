@@ -14,6 +14,7 @@ from crashsweep.model.history import Lifecycle
 from crashsweep.model.historyfile import read_history
 from crashsweep.model.plan import Fault
 from crashsweep.model.thresholds import OVERTIME
+from crashsweep.sweep.run import Sweep
 from crashsweep.sweep.runner import TrialRunner
 from tests.oracle.design import Design
 from tests.oracle.sweeps import write_target
@@ -35,14 +36,16 @@ AFTERNOON = """
 import os, sys, time, tiny
 if sys.argv[1:]:
     sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
-tiny.redis("PING")
-# The two watches start in different minutes.
-when = os.environ["WHEN"].replace("??", time.strftime("%M", time.gmtime())).split()
+# Another minute for each start, as if by chance. The two watches start in different minutes.
+minute = (time.gmtime().tm_min + 20 * tiny.redis("INCR", "starts")) % 60
+when = os.environ["WHEN"].replace("??", f"{minute:02}").split()
 while True:
-    if job := tiny.redis("LPOP", "jobs"):
+    if job := tiny.redis("RPOPLPUSH", "jobs", "held"):
         tiny.call("POST", "/charges", order=job)
+        tiny.redis("LREM", "held", 1, job)
     if time.strftime("%H:%M", time.gmtime()) in when:
-        tiny.redis("DEL", "stale")
+        tiny.redis("RPOPLPUSH", "held", "spare")
+        tiny.redis("RPOPLPUSH", "spare", "jobs")
     time.sleep(1)
 """
 IMPATIENT = """
@@ -94,13 +97,16 @@ def test_a_reply_that_takes_several_short_pauses_beats_the_workers_time_out(tmp_
 
 @virtual
 @pytest.mark.slow
-@pytest.mark.parametrize(("when", "stops"), [("15:07 17:31", {907, 1051}), ("15:?? 17:??", set())])
-def test_hours_after_the_polls_only_what_keeps_to_its_minutes_gets_stops(tmp_path, when, stops):
+@pytest.mark.parametrize(
+    ("when", "stops"), [("15:07 17:31", 2), ("15:?? 17:??", 1440), ("15:??", 1440)]
+)
+def test_a_task_hours_after_the_polls_is_seen_whichever_minute_it_picks(tmp_path, when, stops):
     worker, env = [sys.executable, "-c", AFTERNOON], {"PYTHONPATH": str(APPS), "WHEN": when}
     path = write(tmp_path, worker=worker, enqueue=[*worker, "{job}"], env=env)
-    with recorded(path) as session:
-        minutes = session.recorded.criteria["default"].baseline.idle_profile.minutes
-    assert minutes == stops
+    with recorded(path, early=True, faults=("kill",), points=(CHARGE,)) as session:
+        (swept := Sweep(session)).run_share()
+        assert found(swept.report()) == {"duplicate-effect": [f"kill after {CHARGE}"]}
+        assert len(session.recorded.criteria["default"].baseline.idle_profile.minutes) == stops
 
 
 @virtual

@@ -144,7 +144,7 @@ class Lane:
         run = self._idle(request.case, request.profile, warmth, later)
         trace = run.trace_files() if request.traced else None
         with self._recording(run, f"idle {'polls' if request.polling else 'day'}"):
-            watched = IdleWatch(run, polling=request.polling, until=request.until).record()
+            watched = IdleWatch(run, polling=request.polling, awaited=request.awaited).record()
         return watched, trace.finish() if trace else None
 
     def _record_clean(self, request: messages.RecordClean) -> Recording:

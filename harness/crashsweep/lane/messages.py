@@ -1,11 +1,11 @@
 """All that crosses the pipe between the main process and a lane: requests, and their answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
-from crashsweep.model.baseline import Baseline, IdleProfile, Recording, Watched
+from crashsweep.model.baseline import Baseline, IdleProfile, Recording, RequestKind, Watched
 from crashsweep.model.history import History
 from crashsweep.model.images import Images
 from crashsweep.model.plan import Plan
@@ -132,8 +132,8 @@ class WatchIdle(Request[tuple[Watched, Touched | None]]):
     case: Case
     profile: IdleProfile
     polling: bool = False
-    # Once its polls are over, a watch goes on by the minute until this one, counted from 1970.
-    until: int = 0
+    # The watch goes on until each of these has come, unless its polls get past that minute.
+    awaited: dict[RequestKind, float] = field(default_factory=dict)
     # The answer is to say which files the processes looked at.
     traced: bool = False
 

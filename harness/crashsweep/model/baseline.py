@@ -74,10 +74,11 @@ class Watched:
     profile: IdleProfile
     # The minutes since 1970 in which each request came that is not regular.
     heard: dict[RequestKind, set[int]]
-    last_minute: int
+    # The last in which the workers kept their own pace.
+    last_polled: int
     # How often each came with which names.
     errands: dict[Errand, int] = field(default_factory=dict)
-    # As `heard`, where the watch went on by the minute once its polls were over.
+    # As `heard`, where the watch went on in longer steps once its polls were over.
     later: dict[RequestKind, set[int]] = field(default_factory=dict)
 
 

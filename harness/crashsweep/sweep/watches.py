@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from crashsweep.analysis.baseline.rhythm import irregular, listen_until, with_rhythm
+from crashsweep.analysis.baseline.rhythm import irregular, twice_by, with_rhythm
 from crashsweep.lane.messages import SetupSnapshot, WatchIdle
 from crashsweep.model.baseline import IdleProfile, Watched
 from crashsweep.model.errors import CrashsweepError
@@ -43,8 +43,9 @@ class Watches:
     def rhythm(self, case: Case, profile: IdleProfile, aside: Aside = nullcontext) -> IdleProfile:
         """The profile, with all that goes by the calendar or by a count."""
         day = self._watch(WatchIdle(case, profile), aside)
-        second = WatchIdle(case, day.profile, polling=True, until=listen_until(day))
-        polls = self._watch(second, aside)
+        [heard] = irregular(day)
+        awaited = {kind: twice_by(minutes) for kind, minutes in sorted(heard.items())}
+        polls = self._watch(WatchIdle(case, day.profile, polling=True, awaited=awaited), aside)
         learnt = with_rhythm(day, polls, self._setup.epoch, self._target.schedules)
         if not (learnt.minutes or learnt.counted):
             return profile
@@ -53,7 +54,7 @@ class Watches:
     def _watch(self, request: WatchIdle, aside: Aside) -> Watched:
         # Cases with the same variables have the same idle worker.
         varying = sorted(request.profile.varying)
-        key = repr((request.case.env, varying, request.polling, request.until))
+        key = repr((request.case.env, varying, request.polling, request.awaited))
         if key not in self._made:
             with aside(), self._locks[key]:
                 try:

@@ -25,10 +25,9 @@ def irregular(*watches: Watched) -> list[dict[RequestKind, set[int]]]:
     ]
 
 
-def listen_until(by_minute: Watched) -> int:
-    """The minute by which the second watch has had two chances to hear each request again."""
-    [heard] = irregular(by_minute)
-    return max((sorted(at)[1] + 2 for at in heard.values() if len(at) > 1), default=0)
+def twice_by(minutes: Collection[int]) -> float:
+    """Polls that get past this minute, and do not bring the request, show that it is no task."""
+    return sorted(minutes)[1] + 1 if len(minutes) > 1 else math.inf
 
 
 def with_rhythm(
@@ -45,8 +44,11 @@ def with_rhythm(
             slow[kind] = known | heard
         elif not (once or all(_near(at, known) for at in heard)):
             counted[kind] = len(fast[kind])
-    late = {kind for kind in slow.keys() - fast if _by_long_steps(kind, slow[kind], polling)}
-    minutes = {at for kind in slow.keys() - counted - late for at in slow[kind]}
+    for kind in slow.keys() - fast:
+        ruled_out = twice_by(slow[kind]) < polling.last_polled
+        later = set() if ruled_out else polling.later.get(kind, set())
+        slow[kind] = _stops(slow[kind], later, epoch)
+    minutes = {at for kind in slow.keys() - counted for at in slow[kind]}
     return replace(
         polling.profile,
         minutes=frozenset(at % _MINUTES_A_DAY for at in minutes),
@@ -56,12 +58,15 @@ def with_rhythm(
     )
 
 
-def _by_long_steps(kind: RequestKind, minutes: Collection[int], polling: Watched) -> bool:
-    """A lapsed heartbeat, say, never comes at the worker's own pace, and keeps to no minutes."""
-    later = polling.later.get(kind, set())
-    listened = [at for at in minutes if at < polling.last_minute]
-    again = sum(_near(at, later) for at in listened)
-    return len(listened) - again > max(again, 1)
+def _stops(first: set[int], second: set[int], epoch: float) -> set[int]:
+    """For a request that the polls did not bring, by its minutes in each watch."""
+    if not second:
+        # Only long steps bring it, as a lapsed heartbeat. But a loop that drifts may miss one.
+        return first if len(first) == 1 else set()
+    if all(_near(at, first) for at in second):
+        return first
+    # Each process may pick its own minute.
+    return set(range(start := int(epoch // 60), start + _MINUTES_A_DAY))
 
 
 def _by_turns(errands: Mapping[Errand, int]) -> Iterator[Errand]:
