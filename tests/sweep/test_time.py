@@ -10,7 +10,7 @@ from crashsweep import Operation
 from crashsweep.clock.virtual.idle import unavailable
 from crashsweep.lane.lane import TRIAL_REPEATS
 from crashsweep.model.errors import CannotRun
-from crashsweep.model.history import Lifecycle
+from crashsweep.model.history import Idle, Lifecycle
 from crashsweep.model.historyfile import read_history
 from crashsweep.model.plan import Fault
 from crashsweep.model.thresholds import OVERTIME
@@ -182,6 +182,40 @@ def test_a_heartbeat_with_an_empty_reply_keeps_the_job_from_a_second_worker(tmp_
         operations = read_history(Path(trial.saved, "history.jsonl")).each(Operation)
         workers = {op.process for op in operations if 0 in op.jobs and op.role == "worker"}
         assert (trial.verdict, len(workers)) == ("pass", 1)
+
+
+SHOWS_ITS_WORK = """
+import math, sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
+tidy_at = math.inf
+while True:
+    tiny.redis("SET", "doing", "nothing")
+    if job := tiny.redis("LPOP", "jobs"):
+        try:
+            tiny.call("POST", "/charges", job, order=job)
+        except OSError:
+            tiny.redis("SET", "doing", job)
+            tidy_at = time.time() + 3600
+            tiny.call("POST", "/charges", job, order=job)
+        tiny.redis("SET", f"order:{job}", "paid")
+    if time.time() > tidy_at:
+        tidy_at = math.inf
+        tiny.redis("DEL", "scratch")
+    time.sleep(5)
+"""
+
+
+@virtual
+def test_heartbeats_are_not_kept_on_time_once_they_have_cleared_a_finished_job(tmp_path):
+    (tmp_path / "shows.py").write_text(SHOWS_ITS_WORK)
+    command = [sys.executable, "-S", "shows.py"]
+    keys = {"worker": command, "enqueue": [*command, "{job}"], "env": {"PYTHONPATH": str(APPS)}}
+    report = sweep(write(tmp_path, **keys), "http-500")
+    assert found(report) == {}
+    for trial in report.trials:
+        idle = read_history(Path(trial.saved, "history.jsonl")).each(Idle)
+        assert sum(stretch.count for stretch in idle) < 3600 / 5
 
 
 FLAGGED = """

@@ -1,5 +1,6 @@
 """How a trial's jobs stand, by its history so far and by a look at the stores."""
 
+import math
 from collections import Counter
 from functools import lru_cache
 
@@ -17,8 +18,8 @@ PAUSED = 1.0
 class StatusReader:
     def __init__(self, run: Run, baseline: Baseline) -> None:
         self._run, self.baseline = run, baseline
-        # By the time of the last news: the stores are asked once for each pause.
-        self._status_at = lru_cache(1)(lambda news: self.now())
+        # By the time of the last news, and the doublings of the pause since.
+        self._status_at = lru_cache(2)(lambda news, doublings: self.now())
         self._as_clean_at = lru_cache(2)(lambda news, flags: self._look(flags=flags))
 
     def now(self) -> JobStatus:
@@ -32,7 +33,10 @@ class StatusReader:
         run = self._run
         if run.quiet < PAUSED or run.sandbox.stores_down:
             return None
-        return self._status_at(run.writer.last_news)
+        news, doublings = run.writer.last_news, int(math.log2(run.quiet / PAUSED))
+        status = self._status_at(news, 0)
+        # What a finished job has left may go with no news: it expires, or a heartbeat clears it.
+        return self._status_at(news, doublings) if status == "resting" else status
 
     def made_its_effects(self) -> bool:
         made = Counter(call.route for call in self._run.history("look").effects())
