@@ -61,7 +61,7 @@ def test_values_are_expanded_as_compose_does(tmp_path, written, value):
         ("A=${NOWHERE_SET?}", "needs NOWHERE_SET to be set"),
         ("A=${B", "line 1 of .env has a .. with no }"),
         ("A=${B/x/y}", "cannot be expanded"),
-        pytest.param("A=" + "${N:-" * 600 + "}" * 600, "too deeply", id="deep"),
+        pytest.param("A=" + "${NOWHERE_SET:-" * 600 + "}" * 600, "too deeply", id="deep"),
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
     ],
 )
