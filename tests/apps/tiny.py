@@ -309,6 +309,8 @@ def finish(job, status):
 def handle(job, attempt):
     if "ack-first" in TRAITS:
         redis.atomically(("ZREM", "jobs", job), ("HDEL", "attempts", job), ("DEL", f"order:{job}"))
+    if attempt > 1 and "notes-retries" in TRAITS:
+        redis("SET", f"retried:{job}", 1, "EX", 60)
     if attempt > ATTEMPTS and "no-limit" not in TRAITS:
         return finish(job, "review")
     try:

@@ -48,6 +48,20 @@ while True:
         tiny.redis("RPOPLPUSH", "spare", "jobs")
     time.sleep(1)
 """
+MORNING = """
+import sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
+while True:
+    if job := tiny.redis("RPOPLPUSH", "jobs", "held"):
+        tiny.redis("SET", "lease", 1, "EX", 600)
+        tiny.call("POST", "/charges", order=job)
+        tiny.redis("LREM", "held", 1, job)
+    if time.strftime("%H:%M", time.gmtime()) == "09:00" and not tiny.redis("EXISTS", "lease"):
+        tiny.redis("RPOPLPUSH", "held", "spare")
+        tiny.redis("RPOPLPUSH", "spare", "jobs")
+    time.sleep(50)
+"""
 IMPATIENT = """
 import signal, time, shop
 db = shop.connect()
@@ -123,6 +137,15 @@ def test_kafka_keeps_its_records_however_many_days_earlier_trials_took(tmp_path)
 
 
 @virtual
+def test_a_daily_recovery_that_ran_just_before_the_fault_gets_its_next_turn(tmp_path):
+    worker, env = [sys.executable, "-c", MORNING], {"PYTHONPATH": str(APPS)}
+    path = write(tmp_path, worker=worker, enqueue=[*worker, "{job}"], env=env)
+    report = sweep(path, "kill", points=(CHARGE,))
+    assert found(report) == {"duplicate-effect": [f"kill after {CHARGE}"]}
+    assert second_call(report) > 24 * 3600
+
+
+@virtual
 @pytest.mark.slow
 def test_a_healthy_job_that_sleeps_for_minutes_keeps_its_lease(tmp_path):
     path = write(tmp_path, "sleeps no-key", env={"LEASE": "40"}, workers=2)
@@ -148,6 +171,14 @@ def test_recovery_by_a_count_is_waited_for_on_each_queue(tmp_path):
     path = write(tmp_path, "no-key no-expiry many-queues", env={"POLL": "5"})
     report = sweep(path, "kill", points=(CHARGE,))
     assert found(report) == {"duplicate-effect": [f"kill after {CHARGE}"]}
+
+
+@virtual
+@pytest.mark.slow
+def test_a_second_fault_that_lands_after_the_horizon_gets_a_horizon_of_its_own(tmp_path):
+    path = write(tmp_path, "no-expiry many-queues notes-retries", env={"POLL": "5"})
+    trials = sweep(path, "recovery", points=(CHARGE,)).trials
+    assert {(len(trial.faults), trial.verdict) for trial in trials} == {(1, "pass"), (2, "pass")}
 
 
 @virtual

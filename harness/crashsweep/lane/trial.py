@@ -9,7 +9,7 @@ from crashsweep.analysis.checks.judge import CEASED, YET_TO_COME
 from crashsweep.analysis.checks.liveness import left_a_mark, probe_limit, probe_ran, wants_probe
 from crashsweep.faults.context import Condition, FaultContext, never
 from crashsweep.faults.kinds import KINDS
-from crashsweep.lane import moments
+from crashsweep.lane import calendar, moments
 from crashsweep.lane.fault_context import context_of
 from crashsweep.lane.messages import Blind, Care
 from crashsweep.lane.run import Run
@@ -26,6 +26,7 @@ from crashsweep.model.history import Fired, History, Job, JobStatus, Operation
 from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import (
+    DAILY_SLACK,
     FINE,
     HEARD_OFTEN,
     OVERTIME,
@@ -132,19 +133,13 @@ class TrialScript(Script):
                 await self._probe()
                 run.observe("probed")
             return
-        if await Wait(self._over, self._deadline):
+        if await self._ends_early():
             if run.trigger.gave_up:
                 return
             if self._exhausted():
                 run.act("harness", "no limit to the attempts is in sight", "exhausted")
             else:
                 self._stopped_early = True
-        elif run.sandbox.fast:
-            if counting := self._watch.begin_round(last=True):
-                await run.scheduler.until(lambda: not self._watch.counting, run.horizon)
-            # What the last long step or those polls have set going is seen through.
-            if counting or run.now - run.writer.last_moved < FINE:
-                await run.scheduler.until(never, self._baseline.duration + STARTING)
         if missed := self._watch.missed:
             self._doubts.append(YET_TO_COME if missed < HEARD_OFTEN else CEASED)
         run.trigger.arm(None)
@@ -164,6 +159,26 @@ class TrialScript(Script):
                 await self._probe()
         elif not (run.sandbox.real or self._endless) and self._status.made_its_effects():
             await self._overtime()
+
+    async def _ends_early(self) -> bool:
+        """Watch to the horizon. A fault that lands only after it gets a horizon of its own."""
+        while not await Wait(self._over, self._deadline):
+            pending = len(self._pending)
+            await self._last_turns()
+            if len(self._pending) == pending:
+                return False
+        return True
+
+    async def _last_turns(self) -> None:
+        run = self._run
+        if run.horizon >= calendar.DAY and not self._job_is_over():
+            await run.scheduler.until(never, DAILY_SLACK)
+        if run.sandbox.fast:
+            if counting := self._watch.begin_round(last=True):
+                await run.scheduler.until(lambda: not self._watch.counting, run.horizon)
+            # What the last long step or those polls have set going is seen through.
+            if counting or run.now - run.writer.last_moved < FINE:
+                await run.scheduler.until(never, self._baseline.duration + STARTING)
 
     async def _overtime(self) -> None:
         """A job that has acted and is not finished may be stuck for good, or yet run again."""
