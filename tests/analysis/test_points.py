@@ -14,7 +14,7 @@ from crashsweep.analysis.baseline.loops import with_inner_turns
 from crashsweep.analysis.baseline.points import job_operations, points_of
 from crashsweep.analysis.baseline.status import job_status
 from crashsweep.model.baseline import IdleProfile, Recording
-from crashsweep.model.exchange import Command, Message
+from crashsweep.model.exchange import Call, Command, Message
 from crashsweep.model.history import Idle, Job, Operation
 from crashsweep.wire.http import HTTP
 from tests.analysis.histories import JOB, history
@@ -63,6 +63,27 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
     baseline = build_baseline(IdleProfile(), recording, recording)
     assert job_status(clean.events, (), baseline, escalated=False) == "done"
     assert job_status(clean.events[:1], (), baseline, escalated=False) == "waiting"
+
+
+@pytest.mark.parametrize("order", ["AaBbCc", "AaBCbc", "ABCabc"])
+@pytest.mark.parametrize(
+    ("trial", "status"), [("AaBbCc", "done"), ("ABaCcb", "done"), ("AaBbC", "waiting")]
+)
+def test_several_jobs_are_done_however_they_overlapped_in_the_clean_run(order, trial, status):
+    def events(letters):
+        """A capital is a job's call, and the small letter its closing write."""
+        for letter in letters:
+            job = ("abc".index(letter.lower()),)
+            if letter.islower():
+                yield write(0, jobs=job)
+            else:
+                yield Call(1, 0, "POST /charges", "/charges", 201, "effect", {})
+                yield replace(write(0, "POST /charges", job), service="provider", call=1)
+
+    clean = replace(history("", jobs="123"), events=tuple(events(order)))
+    recording = Recording(clean, ((9, ()),), frozenset(), 0, 0)
+    baseline = build_baseline(IdleProfile(), recording, recording)
+    assert job_status([*events(trial)], (), baseline, escalated=False) == status
 
 
 def test_a_finished_job_that_has_been_tidied_away_is_done_and_an_unfinished_one_is_gone():

@@ -16,6 +16,9 @@ def job_status(
     written = _writes_since_last_call(events)
     if traces in baseline.rests:
         written |= _writes_since_last_call(_once_made(events, wanted))
+    # Jobs that overlap may close before or after the last call of all, and not as in the clean run.
+    jobs = set(range(len(baseline.clean.jobs)))
+    written += _closed_sooner(events, jobs) - _closed_sooner(baseline.clean.events, jobs)
     closed = Counter(baseline.closing) <= written
     last = baseline.last_write
     same = traces in baseline.rests and (not last or written[last] >= baseline.closing.count(last))
@@ -66,4 +69,18 @@ def _writes_since_last_call(events: Sequence[Event]) -> Counter[str]:
                 break
             if event.reply != "error":
                 shapes[event.shape] += 1
+    return shapes
+
+
+def _closed_sooner(events: Sequence[Event], jobs: set[int]) -> Counter[str]:
+    """The writes between a job's own last call and the last of all."""
+    shapes: Counter[str] = Counter()
+    others = jobs
+    for op in (event for event in reversed(events) if isinstance(event, Operation)):
+        if op.call is not None:
+            others = others - (jobs.intersection(op.jobs) or jobs)
+        elif others != jobs and op.jobs and others.issuperset(op.jobs) and op.reply != "error":
+            shapes[op.shape] += 1
+        if not others:
+            break
     return shapes
