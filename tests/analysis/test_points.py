@@ -67,7 +67,15 @@ def test_the_first_of_two_like_closing_writes_does_not_end_the_job():
 
 @pytest.mark.parametrize("order", ["AaBbCc", "AaBCbc", "ABCabc"])
 @pytest.mark.parametrize(
-    ("trial", "status"), [("AaBbCc", "done"), ("ABaCcb", "done"), ("AaBbC", "waiting")]
+    ("trial", "status"),
+    [
+        ("AaBbCc", "done"),
+        ("ABaCcb", "done"),
+        ("AaAaBbCc", "done"),
+        ("AaBbC", "waiting"),
+        ("ABbCc", "waiting"),
+        ("ABCbcc", "waiting"),
+    ],
 )
 def test_several_jobs_are_done_however_they_overlapped_in_the_clean_run(order, trial, status):
     def events(letters):

@@ -25,13 +25,14 @@ def job_status(
     places = _places(traces) in map(_places, baseline.rests)
     # What a finished job leaves may be tidied away by a count that no clean run has reached.
     vanished = not traces and traceable(baseline)
+    acted = made >= wanted and not (len(jobs) > 1 and _one_is_open(events, baseline))
     # Neither the operations nor the store can tell alone: a masked key may look the same for a
     # running job as for a finished one.
-    if made >= wanted and ((closed and (places or vanished)) or (same and last)):
+    if acted and ((closed and (places or vanished)) or (same and last)):
         return "done"
     if vanished:
         return "gone"
-    finished = made >= wanted and (closed or same)
+    finished = acted and (closed or same)
     given_up = closed and bool(baseline.closing) and places and _refused(events)
     return "resting" if finished or given_up or escalated else "waiting"
 
@@ -84,3 +85,22 @@ def _closed_sooner(events: Sequence[Event], jobs: set[int]) -> Counter[str]:
         if not others:
             break
     return shapes
+
+
+def _one_is_open(events: Sequence[Event], baseline: Baseline) -> bool:
+    """One job's closing writes, however often they come, are not another's."""
+    owed: dict[int, Counter[str]] = {}
+    for op in baseline.clean.each(Operation):
+        for job in op.jobs:
+            if op.call is not None:
+                owed[job] = Counter()
+            elif job in owed and op.shape in baseline.closing and op.reply != "error":
+                owed[job][op.shape] += 1
+    called: set[int] = set()
+    for op in (event for event in events if isinstance(event, Operation)):
+        if op.call is not None:
+            called.update(op.jobs or owed)
+        elif op.reply != "error":
+            for job in called.intersection(op.jobs or owed, owed):
+                owed[job][op.shape] -= 1
+    return any(+shapes for shapes in owed.values())
