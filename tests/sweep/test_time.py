@@ -49,11 +49,11 @@ while True:
     time.sleep(1)
 """
 MORNING = """
-import sys, time, tiny
+import itertools, os, sys, time, tiny
 if sys.argv[1:]:
     sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
-while True:
-    if job := tiny.redis("RPOPLPUSH", "jobs", "held"):
+for turn in itertools.count():
+    if turn % int(os.environ["TURNS"]) == 0 and (job := tiny.redis("RPOPLPUSH", "jobs", "held")):
         tiny.redis("SET", "lease", 1, "EX", 600)
         tiny.call("POST", "/charges", order=job)
         tiny.redis("LREM", "held", 1, job)
@@ -61,6 +61,40 @@ while True:
         tiny.redis("RPOPLPUSH", "held", "spare")
         tiny.redis("RPOPLPUSH", "spare", "jobs")
     time.sleep(50)
+"""
+# A second attempt, which makes no second charge, leaves a reminder in memory for the next morning.
+REMINDED = """
+import sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("RPUSH", "jobs", sys.argv[1]))
+doubtful = []
+while True:
+    if job := tiny.redis("LINDEX", "jobs", 0):
+        if tiny.redis("SET", "begun", 1, "NX", "EX", 600):
+            tiny.call("POST", "/charges", order=job)
+        else:
+            doubtful.append(job)
+        tiny.redis("LREM", "jobs", 1, job)
+    if time.strftime("%H:%M", time.gmtime()) == "09:01" and not tiny.redis("EXISTS", "begun"):
+        while doubtful:
+            tiny.call("POST", "/charges", order=doubtful.pop())
+    time.sleep(50)
+"""
+A_DAY_LATER = """
+import os, sys, time, tiny
+if sys.argv[1:]:
+    sys.exit(not tiny.redis("SADD", "unpaid", sys.argv[1]))
+while True:
+    for job in tiny.redis("SMEMBERS", "unpaid"):
+        tiny.call("POST", "/charges", key=job, order=job)
+        tiny.redis("SET", f"receipt:{job}", "paid")
+        tiny.redis("ZADD", "paid", int(time.time()) + 1, job)
+        tiny.redis("SREM", "unpaid", job)
+    for job in tiny.redis("ZRANGEBYSCORE", "paid", 0, int(time.time()) - 86400):
+        tiny.call("POST", os.environ["THEN"], key=f"later-{job}", order=job)
+        tiny.redis("SET", f"receipt:{job}", "archived")
+        tiny.redis("ZREM", "paid", job)
+    time.sleep(600)
 """
 IMPATIENT = """
 import signal, time, shop
@@ -137,12 +171,41 @@ def test_kafka_keeps_its_records_however_many_days_earlier_trials_took(tmp_path)
 
 
 @virtual
-def test_a_daily_recovery_that_ran_just_before_the_fault_gets_its_next_turn(tmp_path):
-    worker, env = [sys.executable, "-c", MORNING], {"PYTHONPATH": str(APPS)}
+@pytest.mark.parametrize("turns", ["1", "6"])
+def test_a_daily_recovery_that_ran_just_before_the_fault_gets_its_next_turn(tmp_path, turns):
+    worker, env = [sys.executable, "-c", MORNING], {"PYTHONPATH": str(APPS), "TURNS": turns}
     path = write(tmp_path, worker=worker, enqueue=[*worker, "{job}"], env=env)
     report = sweep(path, "kill", points=(CHARGE,))
     assert found(report) == {"duplicate-effect": [f"kill after {CHARGE}"]}
     assert second_call(report) > 24 * 3600
+
+
+@virtual
+def test_a_job_that_looks_over_is_watched_until_the_daily_task_has_come(tmp_path):
+    worker, env = [sys.executable, "-c", REMINDED], {"PYTHONPATH": str(APPS)}
+    path = write(tmp_path, worker=worker, enqueue=[*worker, "{job}"], env=env)
+    report = sweep(path, "kill", points=(CHARGE,))
+    assert found(report)["duplicate-effect"] == [f"kill after {CHARGE}"]
+    assert second_call(report) > 24 * 3600
+
+
+def a_day_later(tmp_path, then):
+    worker, env = [sys.executable, "-c", A_DAY_LATER], {"PYTHONPATH": str(APPS), "THEN": then}
+    path = write(tmp_path, worker=worker, enqueue=[*worker, "{job}"], env=env)
+    return sweep(path, "kill", points=(CHARGE,))
+
+
+@virtual
+def test_what_comes_a_day_after_the_job_is_not_blamed_on_the_fault(tmp_path):
+    report = a_day_later(tmp_path, "/reminders")
+    assert report.cases[0].effects == {"POST /charges": 1, "POST /reminders": 1}
+    assert [trial.verdict for trial in report.trials] == ["pass", "pass"]
+
+
+@virtual
+def test_an_effect_that_comes_again_as_the_day_ends_is_inconclusive(tmp_path):
+    with pytest.raises(CannotRun, match="POST /charges took effect again as the horizon ended"):
+        a_day_later(tmp_path, "/charges")
 
 
 @virtual

@@ -2,10 +2,16 @@
 
 from collections.abc import Collection
 
+from crashsweep.model.thresholds import DAILY_SLACK
+
 DAY = 86_400
 # A step ends this long before its minute does, so that no timer is carried into the next one.
 _EDGE = 0.5
 _PAST = 0.001
+
+
+def slack(horizon: float) -> float:
+    return DAILY_SLACK if horizon >= DAY else 0
 
 
 def minute_of_day(wall: float) -> int:

@@ -6,6 +6,7 @@ from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 
+from crashsweep.analysis.baseline.jobs import attribute
 from crashsweep.analysis.baseline.moments import calendar_minute
 from crashsweep.analysis.baseline.points import claim_of, job_operations
 from crashsweep.analysis.baseline.traffic import Answered, Sent
@@ -17,6 +18,7 @@ from crashsweep.lane.run import Run
 from crashsweep.lane.scheduler import Wait
 from crashsweep.model.baseline import Recording, Trace
 from crashsweep.model.durations import spell
+from crashsweep.model.errors import CannotRun
 from crashsweep.model.history import History, JobStatus, Operation, Place
 from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.secrets import redact
@@ -131,6 +133,8 @@ class CleanRun(RecordingScript):
         self._changes, self._working = Changes(run), True
         run.supervisor.start_all()
         await self._to_the_end()
+        if not (daily := self._brought_by_the_calendar()):
+            await self._past_the_horizon()
         self._paused()
         self._changes.finish()
         run.observe("final")
@@ -144,8 +148,32 @@ class CleanRun(RecordingScript):
             await self._just_after_a_claim()
             await run.enqueue_probe()
             await self._to_the_end()
-        elif run.classifier.profile.minutes and run.sandbox.ledger.effects:
+        elif daily:
             await self._see_whether_it_comes_again()
+
+    def _brought_by_the_calendar(self) -> bool:
+        history, minutes = self._run.history("look"), self._run.classifier.profile.minutes
+        if not (minutes and (effects := history.effects())):
+            return False
+        waited = min([effects[0].at, *(op.at for op in job_operations(history.events))])
+        return bool(calendar_minute(history.began, waited, minutes))
+
+    async def _past_the_horizon(self) -> None:
+        """What a trial will see there must be known to need no fault."""
+        run, end = self._run, self._run.now
+        if run.sandbox.real or not (slack := calendar.slack(run.horizon)):
+            return
+        await self._wait(run.scheduler.until(never, slack))
+        for calls in attribute(run.history("look"), run.classifier.profile):
+            last: dict[str, float] = {}
+            for call in (each for each in calls if each.outcome == "effect"):
+                if call.at >= end and call.at - last.get(call.route, call.at) > run.horizon / 2:
+                    raise CannotRun(
+                        f"with no fault, {call.route} took effect again as the horizon ended. That "
+                        "may be a duplicate or the job's next cycle. Let `enqueue` make a job that "
+                        "comes once, or set a longer `horizon` to have it judged as a duplicate"
+                    )
+                last[call.route] = call.at
 
     async def _see_whether_it_comes_again(self) -> None:
         """A trial is watched for longer than this run was, and must not take that for a repeat."""
@@ -153,9 +181,7 @@ class CleanRun(RecordingScript):
         self._first_cycle, self._working = run.history("clean run"), False
         effects, self._progress = self._first_cycle.effects(), run.writer.progress
         again = effects[0].at + calendar.DAY
-        waited = min([effects[0].at, *(op.at for op in job_operations(self._first_cycle.events))])
-        minutes = run.classifier.profile.minutes
-        if calendar_minute(self._first_cycle.began, waited, minutes) and again > run.now:
+        if again > run.now:
             await run.scheduler.until(never, again + 60 - run.now)
         if len(ledger.effects) > len(effects):
             self._next_cycle = again - 60

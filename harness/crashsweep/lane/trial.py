@@ -26,7 +26,6 @@ from crashsweep.model.history import Fired, History, Job, JobStatus, Operation
 from crashsweep.model.plan import ENQUEUE, WEB, Plan
 from crashsweep.model.secrets import redact
 from crashsweep.model.thresholds import (
-    DAILY_SLACK,
     FINE,
     HEARD_OFTEN,
     OVERTIME,
@@ -171,8 +170,6 @@ class TrialScript(Script):
 
     async def _last_turns(self) -> None:
         run = self._run
-        if run.horizon >= calendar.DAY and not self._job_is_over():
-            await run.scheduler.until(never, DAILY_SLACK)
         if run.sandbox.fast:
             if counting := self._watch.begin_round(last=True):
                 await run.scheduler.until(lambda: not self._watch.counting, run.horizon)
@@ -275,8 +272,9 @@ class TrialScript(Script):
         if self._active:
             return math.inf
         # Only an attempt after the horizon shows that retrying has not ended there.
-        horizons = 2 if self._endless else 1
-        return self._ended_at + self._baseline.duration + self._run.horizon * horizons
+        horizon = self._run.horizon
+        watched = horizon * (2 if self._endless else 1) + calendar.slack(horizon)
+        return self._ended_at + self._baseline.duration + watched
 
     def _over(self) -> bool:
         return self._run.trigger.gave_up or (

@@ -35,9 +35,9 @@ HEARD_OFTEN = 7
 SILENT_STEPS = 300
 # Once a job has waited for this share of the horizon, its timers have had their turn.
 LONG_WAIT = 1 / 12
-# A daily task that ran just before a fault is due as the day ends. It may come at any second of its
-# minute, and a worker may take a minute more to fetch what it puts back.
-DAILY_SLACK = 120.0
+# Much is due after just one day: the next turn of a daily task, an expiry, a reminder. Every run
+# goes on this much longer, to no round hour, so that each sees those and what they set going.
+DAILY_SLACK = 2 * 3600 + 5 * 60.0
 # A job that has been still for this long gets a round of polls, and again at each multiple.
 FIRST_ROUND, LATER_ROUNDS = 20.0, 4
 # The most steps in one minute, for a loop that sleeps several times between two polls.
