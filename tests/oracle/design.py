@@ -144,7 +144,9 @@ class Design:
         design = self
         if design.key == "lapses":
             # The key lapses at the first replayed answer, so only one trial may lead to one.
-            harmless = ("http-429",) if design.crew == "pidfile" else ("race", "http-429")
+            # On Kafka, a second worker with no group takes the same record.
+            races = design.crew != "pidfile" and design.store != "kafka"
+            harmless = ("race", "http-429") if races else ("http-429",)
             faults = tuple(f for f in design.faults if f in harmless)
             design = replace(
                 design, claim="atomic", calls="one", payload="plain", faults=(*faults, "http-500")

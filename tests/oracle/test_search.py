@@ -94,3 +94,10 @@ def test_a_bad_argument_is_named(words, message, capsys):
     with pytest.raises(SystemExit):
         command.main(words)
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("store", PARTS["store"])
+@pytest.mark.parametrize("crew", PARTS["crew"])
+def test_a_key_that_lapses_once_is_owed_by_one_trial_at_most(store, crew):
+    design = Design(store=store, crew=crew, key="lapses", faults=tuple(FAULTS)).fitted()
+    assert sum("duplicate-effect" in truth(design, each).checks for each in trials(design)) <= 1
