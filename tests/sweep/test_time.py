@@ -386,8 +386,9 @@ def test_a_delayed_job_that_repeats_a_day_later_is_no_daily_job(tmp_path):
     (tmp_path / "daily.py").write_text(DELAYED)
     command = [sys.executable, "-S", "daily.py"]
     keys = {"worker": command, "enqueue": [*command, "{job}"], "env": {"PYTHONPATH": str(APPS)}}
-    report = sweep(write(tmp_path, **keys), "kill", points=(CHARGE,))
-    assert "duplicate-effect" in found(report)
+    (problem,) = sweep(write(tmp_path, **keys), "kill", points=(CHARGE,)).problems
+    assert problem.verdict == "fail"
+    assert problem.message.startswith("duplicate-effect: with no fault at all, POST /charges")
 
 
 TICKING = DAILY.replace(

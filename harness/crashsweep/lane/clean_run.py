@@ -19,6 +19,7 @@ from crashsweep.lane.scheduler import Wait
 from crashsweep.model.baseline import Recording, Trace
 from crashsweep.model.durations import spell
 from crashsweep.model.errors import CannotRun
+from crashsweep.model.exchange import Call
 from crashsweep.model.history import History, JobStatus, Operation, Place
 from crashsweep.model.plan import ENQUEUE, WORKER
 from crashsweep.model.secrets import redact
@@ -165,15 +166,17 @@ class CleanRun(RecordingScript):
             return
         await self._wait(run.scheduler.until(never, slack))
         for calls in attribute(run.history("look"), run.classifier.profile):
-            last: dict[str, float] = {}
+            last: dict[str, Call] = {}
             for call in (each for each in calls if each.outcome == "effect"):
-                if call.at >= end and call.at - last.get(call.route, call.at) > run.horizon / 2:
+                before, last[call.route] = last.get(call.route, call), call
+                # The very same request is a duplicate, which the checks of a clean run report.
+                anew = (call.key, call.fields) != (before.key, before.fields)
+                if anew and call.at >= end and call.at - before.at > run.horizon / 2:
                     raise CannotRun(
                         f"with no fault, {call.route} took effect again as the horizon ended. That "
                         "may be a duplicate or the job's next cycle. Let `enqueue` make a job that "
                         "comes once, or set a longer `horizon` to have it judged as a duplicate"
                     )
-                last[call.route] = call.at
 
     async def _see_whether_it_comes_again(self) -> None:
         """A trial is watched for longer than this run was, and must not take that for a repeat."""
