@@ -55,6 +55,8 @@ class FaultContext:
     # The requests that the provider has had, and the errors that this service has given.
     calls: Callable[[], int]
     errors: Callable[[], int]
+    # The held connection awaits no reply.
+    answered: Callable[[], bool]
 
     # True once the condition holds, or False after so many seconds.
     until: Callable[[Condition, float], Awaitable[bool]]

@@ -90,6 +90,9 @@ async def freeze(at: FaultContext) -> None:
     await at.run_peer(job_is_done, min(at.duration, at.horizon))
     at.connection.release()
     at.settle()
+    if not at.answered():
+        # The store has paused on the way. The process would wake to a time-out that it never had.
+        await at.until(at.answered, FINE)
     at.process.thaw()
     at.say("SIGCONT")
 

@@ -57,6 +57,7 @@ def context_of(
         job_status=status.if_paused,
         calls=lambda: len(sandbox.ledger.calls),
         errors=lambda: run.traffic.errors[service],
+        answered=lambda: all(each is not held.connection for each, _ in run.traffic.waiting()),
         until=run.scheduler.until,
         later=sandbox.clock.later,
         settle=run.scheduler.settle,
